@@ -1,0 +1,32 @@
+//! What the broker has to say about a message, kept beside the publisher's own properties.
+
+use super::{Properties, Table};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Annotations {
+    /// These replace the publisher's headers of the same names.
+    pub headers: Table<'static>,
+    /// A dead letter loses its expiration, or it would expire again in the next queue.
+    pub hides_expiration: bool,
+    /// Further keys that the message is routed by: its CC, then its BCC.
+    pub copies: Vec<Vec<u8>>,
+    /// Set when the message was given a new key, so that its CC no longer applies.
+    pub hides_copies: bool,
+    /// The queues that it has died in since a client last handled it. Coming back to one would be an endless loop.
+    pub trail: Vec<String>,
+}
+
+impl Annotations {
+    pub fn apply(self, properties: &mut Properties<'_>) {
+        if self.hides_expiration {
+            properties.expiration = None;
+        }
+        if self.hides_copies {
+            properties.headers.remove("CC");
+        }
+        properties.headers.remove("BCC");
+        properties.headers.0.retain(|(name, _)| self.headers.get(name).is_none());
+        properties.headers.0.extend(self.headers.0);
+    }
+}

@@ -1,0 +1,190 @@
+//! Topic patterns, and a trie that finds all that match a key in time that follows the key, not their number.
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+/// How a pattern spells its wildcards. In both, `#` is any number of levels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    /// `*` is one level.
+    Binding,
+    /// `+` is one level, and a leading wildcard skips keys that start with `$`.
+    Filter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part<'a> {
+    Word(&'a [u8]),
+    One,
+    Many,
+}
+
+/// The levels of a key. The empty key has none.
+pub(crate) fn levels(key: &[u8]) -> impl Iterator<Item = &[u8]> {
+    key.split(|byte| *byte == b'.').skip(usize::from(key.is_empty()))
+}
+
+pub(crate) fn parts(pattern: &[u8], syntax: Syntax) -> impl Iterator<Item = Part<'_>> {
+    levels(pattern).map(move |level| match (level, syntax) {
+        (b"#", _) => Part::Many,
+        (b"*", Syntax::Binding) | (b"+", Syntax::Filter) => Part::One,
+        (word, _) => Part::Word(word),
+    })
+}
+
+type NodeId = u32;
+
+/// Patterns that match any key start here.
+const ROOT: NodeId = 0;
+/// Patterns that skip `$` keys start here.
+const GUARDED_ROOT: NodeId = 1;
+/// No node has the root as its child.
+const NO_CHILD: NodeId = ROOT;
+
+/// A map from topic patterns to values. Nodes lie in one vector, so that no depth of pattern needs recursion.
+#[derive(Debug)]
+pub struct TopicTrie<T> {
+    nodes: Vec<Node<T>>,
+    free: Vec<NodeId>,
+}
+
+#[derive(Debug)]
+struct Node<T> {
+    words: HashMap<Box<[u8]>, NodeId>,
+    one: NodeId,
+    many: NodeId,
+    /// Reached by `#`, so it stays active for every further level.
+    repeats: bool,
+    value: Option<T>,
+}
+
+impl<T> Node<T> {
+    fn new(repeats: bool) -> Self {
+        Node { words: HashMap::default(), one: NO_CHILD, many: NO_CHILD, repeats, value: None }
+    }
+
+    fn child(&self, part: Part<'_>) -> Option<NodeId> {
+        match part {
+            Part::Word(word) => self.words.get(word).copied(),
+            Part::One => Some(self.one).filter(|child| *child != NO_CHILD),
+            Part::Many => Some(self.many).filter(|child| *child != NO_CHILD),
+        }
+    }
+
+    fn set_child(&mut self, part: Part<'_>, child: NodeId) {
+        match part {
+            Part::Word(word) if child == NO_CHILD => drop(self.words.remove(word)),
+            Part::Word(word) => drop(self.words.insert(word.into(), child)),
+            Part::One => self.one = child,
+            Part::Many => self.many = child,
+        }
+    }
+
+    fn is_unused(&self) -> bool {
+        self.value.is_none() && self.words.is_empty() && self.one == NO_CHILD && self.many == NO_CHILD
+    }
+}
+
+impl<T> Default for TopicTrie<T> {
+    fn default() -> Self {
+        TopicTrie { nodes: vec![Node::new(false), Node::new(false)], free: Vec::new() }
+    }
+}
+
+fn root_of(pattern: &[u8], syntax: Syntax) -> NodeId {
+    let starts_wild = matches!(parts(pattern, syntax).next(), Some(Part::One | Part::Many));
+    if syntax == Syntax::Filter && starts_wild { GUARDED_ROOT } else { ROOT }
+}
+
+impl<T> TopicTrie<T> {
+    fn node(&self, id: NodeId) -> &Node<T> {
+        &self.nodes[id as usize]
+    }
+
+    /// Changes the value under a pattern. Leaving `None` removes the pattern.
+    pub fn update<R>(&mut self, pattern: &[u8], syntax: Syntax, change: impl FnOnce(&mut Option<T>) -> R) -> R {
+        let mut path = SmallVec::<[_; 8]>::new();
+        let mut at = root_of(pattern, syntax);
+        for part in parts(pattern, syntax) {
+            path.push((at, part));
+            at = self.node(at).child(part).unwrap_or_else(|| self.add_child(at, part));
+        }
+        let result = change(&mut self.nodes[at as usize].value);
+        while self.node(at).is_unused()
+            && let Some((parent, part)) = path.pop()
+        {
+            self.nodes[at as usize] = Node::new(false);
+            self.free.push(at);
+            self.nodes[parent as usize].set_child(part, NO_CHILD);
+            at = parent;
+        }
+        result
+    }
+
+    fn add_child(&mut self, parent: NodeId, part: Part<'_>) -> NodeId {
+        let child = self.free.pop().unwrap_or_else(|| {
+            self.nodes.push(Node::new(false));
+            self.nodes.len() as NodeId - 1
+        });
+        self.nodes[child as usize].repeats = part == Part::Many;
+        self.nodes[parent as usize].set_child(part, child);
+        child
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.nodes.iter().filter_map(|node| node.value.as_ref())
+    }
+
+    /// Visits the value of each pattern that matches `key`, once.
+    ///
+    /// All live patterns advance together, a level at a time, so `#.#.#.x` never backtracks.
+    pub fn for_each_match<'t>(&'t self, key: &[u8], mut visit: impl FnMut(&'t T)) {
+        let (mut first, mut second) = (Active::new(), Active::new());
+        let (mut active, mut next) = (&mut first, &mut second);
+        self.activate(ROOT, active);
+        if !key.starts_with(b"$") && !self.node(GUARDED_ROOT).is_unused() {
+            self.activate(GUARDED_ROOT, active);
+        }
+        for level in levels(key) {
+            let mut may_repeat = false;
+            for &id in active.iter() {
+                let node = self.node(id);
+                if node.repeats {
+                    may_repeat = true;
+                    self.activate(id, next);
+                }
+                if !node.words.is_empty()
+                    && let Some(&child) = node.words.get(level)
+                {
+                    self.activate(child, next);
+                }
+                if node.one != NO_CHILD {
+                    self.activate(node.one, next);
+                }
+            }
+            if may_repeat && next.len() > 1 {
+                next.sort_unstable();
+                next.dedup();
+            } else if next.is_empty() {
+                return;
+            }
+            active.clear();
+            (active, next) = (next, active);
+        }
+        active.iter().filter_map(|id| self.node(*id).value.as_ref()).for_each(&mut visit);
+    }
+
+    /// A `#` also matches no level at all, so it becomes active with its parent.
+    #[inline]
+    fn activate(&self, mut id: NodeId, active: &mut Active) {
+        loop {
+            active.push(id);
+            id = self.node(id).many;
+            if id == NO_CHILD {
+                return;
+            }
+        }
+    }
+}
+
+type Active = SmallVec<[NodeId; 16]>;

@@ -1,0 +1,40 @@
+//! What an operator can set.
+
+use std::time::Duration;
+
+const MIB: usize = 1024 * 1024;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The largest body, in bytes.
+    pub max_message_size: usize,
+    /// How long a client has from connecting to being logged in.
+    pub handshake_timeout: Duration,
+    /// Publishers are held back while the process is larger than this many bytes.
+    pub memory_limit: u64,
+    /// Publishers whose messages need the disk are held back while it has fewer bytes free than this.
+    pub disk_free_limit: u64,
+    /// The backlog, in bytes, at which a subscription that ends with its connection is cut off.
+    pub max_subscription_backlog: u64,
+    /// The bytes that one open transaction may hold.
+    pub max_transaction_size: usize,
+    /// The longest that a session outlives its connection, whatever the client asked for.
+    pub max_session_expiry: Option<Duration>,
+    /// The least silence allowed to a STOMP client with heart-beats. A browser slows a hidden tab's timers.
+    pub web_heartbeat_grace: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            max_message_size: 16 * MIB,
+            handshake_timeout: Duration::from_secs(10),
+            memory_limit: u64::MAX,
+            disk_free_limit: 64 * MIB as u64,
+            max_subscription_backlog: 1024 * MIB as u64,
+            max_transaction_size: 256 * MIB,
+            max_session_expiry: None,
+            web_heartbeat_grace: Duration::from_secs(150),
+        }
+    }
+}
