@@ -1,0 +1,5 @@
+//! A small client for each protocol.
+
+pub mod amqp;
+pub mod mqtt;
+pub mod stomp;

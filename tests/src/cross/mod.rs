@@ -1,0 +1,1 @@
+//! Messages that cross from one protocol to another.

@@ -1,0 +1,1 @@
+//! Configuration, listeners, signals and the handling of sockets.

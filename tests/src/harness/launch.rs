@@ -1,0 +1,67 @@
+//! How a broker is to be started.
+
+use super::Broker;
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use tempfile::TempDir;
+
+const LISTENERS: [&str; 6] = ["AMQP", "MQTT", "STOMP", "WEB_MQTT", "WEB_STOMP", "HTTP"];
+
+/// A command line, and a temporary folder for the broker's data, configuration and log.
+pub struct Launch {
+    folder: TempDir,
+    arguments: Vec<String>,
+    variables: Vec<(String, String)>,
+}
+
+impl Launch {
+    /// Every listener gets a free port.
+    pub fn new() -> Launch {
+        let variables = LISTENERS.map(|name| (format!("TRIVIUM_{name}"), "127.0.0.1:0".into())).into();
+        Launch { folder: TempDir::new().unwrap(), arguments: Vec::new(), variables }
+    }
+
+    pub fn args(mut self, arguments: &[&str]) -> Launch {
+        self.arguments.extend(arguments.iter().map(|argument| argument.to_string()));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Launch {
+        self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    /// Gives the broker a configuration file with this text.
+    pub fn config(self, toml: &str) -> Launch {
+        let path = self.folder.path().join("trivium.toml");
+        fs::write(&path, toml).unwrap();
+        self.env("TRIVIUM_CONFIG", path.to_str().unwrap())
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.folder.path().join("data")
+    }
+
+    /// Starts the broker, and returns once it serves.
+    pub fn start(self) -> Broker {
+        Broker::launch(self).unwrap_or_else(|log| panic!("the broker did not start:\n{log}"))
+    }
+
+    /// Expects the broker to refuse to start, and returns what it said.
+    pub fn refusal(self) -> String {
+        Broker::launch(self).err().expect("the broker started")
+    }
+
+    pub(super) fn log_path(&self) -> PathBuf {
+        self.folder.path().join("log")
+    }
+
+    pub(super) fn command(&self) -> Command {
+        let log = fs::File::options().create(true).append(true).open(self.log_path()).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_trivium"));
+        command.env_clear().env("TRIVIUM_DATA_DIR", self.data_dir()).envs(self.variables.iter().cloned());
+        command.args(&self.arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log);
+        command
+    }
+}

@@ -1,0 +1,11 @@
+//! Black-box tests: the real binary, driven by real clients. They link into one program, so that they build quickly.
+#![allow(dead_code)]
+
+mod clients;
+mod harness;
+
+mod amqp;
+mod cross;
+mod gateway;
+mod mqtt;
+mod stomp;

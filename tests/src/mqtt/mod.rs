@@ -1,0 +1,1 @@
+//! MQTT, as its clients see it.

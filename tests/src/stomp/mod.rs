@@ -1,0 +1,1 @@
+//! STOMP, as its clients see it.
