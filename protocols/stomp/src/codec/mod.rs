@@ -1,0 +1,16 @@
+//! Bytes to frames and back.
+
+pub mod destination;
+pub mod escape;
+mod frame;
+mod framer;
+mod parse;
+#[cfg(test)]
+mod tests;
+mod write;
+
+pub use destination::{BadDestination, Destination};
+pub use frame::{Command, Frame, Header, Version};
+pub use framer::{Framer, line_ends};
+pub use parse::{Malformed, Rules, number};
+pub use write::{HeaderWriter, end_frame};

@@ -1,0 +1,120 @@
+//! MESSAGE.
+
+use super::link::Link;
+use super::refusal::{Refusal, Result};
+use super::subscriptions::Active;
+use crate::codec::destination::{EXCHANGE, QUEUE, TOPIC};
+use crate::codec::{HeaderWriter, Version, end_frame};
+use crate::properties::{FORMAT_ID, write_neutral, write_stored};
+use std::ops::Range;
+use trivium_core::session::Output;
+use trivium_core::{Client, Delivery, Event, FormatId, Message, TOPIC_EXCHANGE};
+
+impl Link {
+    /// Writes deliveries until the output is full. STOMP can only report a cancelled subscription as an error.
+    pub fn deliver(&mut self, output: &mut Output) -> Result<()> {
+        let Link { channel, client, subscriptions, version, .. } = self;
+        let mut encoder = Encoder { client, version: *version, converted: None };
+        let mut cancelled = None;
+        while cancelled.is_none()
+            && !output.is_full()
+            && channel.deliver(|event| match event {
+                Event::Delivery(delivery) => {
+                    if let Some(active) = subscriptions.get(delivery.subscription) {
+                        encoder.message(active, delivery, output);
+                    }
+                }
+                Event::Cancelled(id, reason) => cancelled = Some((id, reason)),
+            })
+        {}
+        let Some((id, reason)) = cancelled else { return Ok(()) };
+        let tag = subscriptions.get(id).and_then(|active| active.subscription.tag.id());
+        let detail = format!("the broker ended the subscription: {reason}");
+        Err(Refusal::fatal("Server cancelled subscription", detail).with_header("subscription", tag))
+    }
+}
+
+struct Encoder<'a> {
+    client: &'a Client,
+    version: Version,
+    /// The last message whose properties were converted, and where they are in the output. A publisher tends to
+    /// repeat its properties, and then they are copied from there.
+    converted: Option<(Message, Range<usize>)>,
+}
+
+impl Encoder<'_> {
+    #[inline]
+    fn message(&mut self, active: &Active, delivery: Delivery, output: &mut Output) {
+        let message = &delivery.message;
+        let mut headers = HeaderWriter { out: output.buffer(), version: self.version };
+        write_ids(active, &delivery, &mut headers);
+        write_state(&delivery, &mut headers);
+        let converted = self.write_properties(message, &mut headers);
+        headers.out.push(b'\n');
+        output.body(message, 0..message.body().len());
+        end_frame(output);
+        if let Some(range) = converted {
+            self.converted = Some((delivery.message, range));
+        }
+    }
+
+    /// Returns where they went, if they had to be converted.
+    #[inline]
+    fn write_properties(&self, message: &Message, headers: &mut HeaderWriter<'_>) -> Option<Range<usize>> {
+        match (message.untouched_properties(), &self.converted) {
+            (Some((FormatId::NONE, _)), _) => {}
+            (Some((FORMAT_ID, stored)), _) => write_stored(stored, headers),
+            (same @ Some(_), Some((last, range))) if same == last.untouched_properties() => {
+                headers.out.extend_from_within(range.clone());
+            }
+            _ => {
+                let start = headers.out.len();
+                write_neutral(&self.client.properties(message), headers);
+                return Some(start..headers.out.len());
+            }
+        }
+        None
+    }
+}
+
+#[inline]
+fn write_ids(active: &Active, delivery: &Delivery, headers: &mut HeaderWriter<'_>) {
+    let mut digits = itoa::Buffer::new();
+    let number = digits.format(delivery.tag).as_bytes();
+    headers.out.extend_from_slice(active.opening());
+    headers.out.extend_from_slice(number);
+    if delivery.needs_ack && headers.version == Version::V1_2 {
+        headers.out.extend_from_slice(b"\nack:");
+        headers.out.extend_from_slice(active.id_prefix());
+        headers.out.extend_from_slice(number);
+    }
+    headers.out.push(b'\n');
+}
+
+/// What the broker knows of a message: where it was published, and how it has fared.
+#[inline]
+fn write_state(delivery: &Delivery, headers: &mut HeaderWriter<'_>) {
+    let label = delivery.message.label();
+    match (label.exchange, label.key) {
+        ([], key) => headers.destination("destination", QUEUE, &[key]),
+        (exchange, key) if exchange == TOPIC_EXCHANGE.as_bytes() => headers.destination("destination", TOPIC, &[key]),
+        (exchange, []) => headers.destination("destination", EXCHANGE, &[exchange]),
+        (exchange, key) => headers.destination("destination", EXCHANGE, &[exchange, key]),
+    }
+    match delivery.redelivered {
+        true => headers.out.extend_from_slice(b"redelivered:true\n"),
+        false => headers.out.extend_from_slice(b"redelivered:false\n"),
+    }
+    if label.persistent {
+        headers.raw("persistent", b"true");
+    }
+    if delivery.retained {
+        headers.raw("retained", b"true");
+    }
+    if let Some(count) = delivery.delivery_count {
+        headers.number("x-delivery-count", count);
+    }
+    if let length @ 1.. = delivery.message.body().len() {
+        headers.number("content-length", length);
+    }
+}
