@@ -2,4 +2,5 @@
 
 pub mod amqp;
 pub mod mqtt;
+pub mod raw_amqp;
 pub mod stomp;
