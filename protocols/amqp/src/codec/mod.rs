@@ -7,6 +7,8 @@ mod primitives;
 mod reply;
 mod request;
 pub mod table;
+#[cfg(test)]
+mod tests;
 
 pub use content::{BasicProperties, ContentHeader, Headers, write_body};
 pub use frame::{Frame, FrameKind, HEARTBEAT, PROTOCOL_HEADER};

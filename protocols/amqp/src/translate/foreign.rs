@@ -5,14 +5,16 @@ use crate::codec::{BasicProperties, MAX_SHORT_STRING};
 use std::collections::HashMap;
 use trivium_core::{Client, Properties, Table, Text, Value};
 
-/// Whether every client can read this as a short string.
+/// Whether every client can read this as a short string: UTF-8 without NUL, of at most 255 bytes.
 #[inline]
 pub fn is_short_text(text: &[u8]) -> bool {
-    text.len() <= MAX_SHORT_STRING && (text.is_ascii() || str::from_utf8(text).is_ok())
+    // One pass without branches: NUL, like all that is not ASCII, sets the top bit.
+    let is_plain = || text.iter().fold(0, |bits, byte| bits | byte | byte.wrapping_sub(1)).is_ascii();
+    text.len() <= MAX_SHORT_STRING && (is_plain() || str::from_utf8(text).is_ok_and(|text| !text.contains('\0')))
 }
 
 pub fn shorten(text: &[u8]) -> Vec<u8> {
-    let text = String::from_utf8_lossy(text);
+    let text = String::from_utf8_lossy(text).replace('\0', "\u{fffd}");
     text[..text.floor_char_boundary(MAX_SHORT_STRING)].into()
 }
 
@@ -42,7 +44,7 @@ pub fn adapt(properties: &mut Properties<'_>, client: &Client) {
 pub fn to_basic<'a>(properties: &'a Properties<'a>, headers: &mut Table<'a>) -> BasicProperties<'a> {
     let mut place = |text: &'a Option<Text<'a>>, header| {
         let text = text.as_deref()?;
-        if is_short_text(text) && !text.contains(&0) {
+        if is_short_text(text) {
             return Some(text);
         }
         headers.set(header, Value::Text(text.into()));
