@@ -1,0 +1,127 @@
+//! The reading half of a turn.
+
+use crate::transport::Transport;
+use std::cell::Cell;
+use std::mem;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+use trivium_core::session::{Output, Session, Status};
+
+const MAX_CHUNK: usize = 256 * 1024;
+const MIN_CHUNK: usize = 8 * 1024;
+/// Chunks shrink when one takes longer than this, as small messages for many queues do, since other clients wait.
+const TIME_SLICE: Duration = Duration::from_micros(1000);
+/// A paused session's socket is read this far, which shows whether the peer has gone.
+const READ_AHEAD: usize = 8 * 1024;
+/// A shorter tail is copied out of the buffer. With a longer one, the connection takes the buffer over.
+const LONG_TAIL: usize = 16 * 1024;
+/// A buffer that a huge frame has stretched past this is freed.
+const MAX_SPARE: usize = 4 * MAX_CHUNK;
+
+thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+
+pub struct Inbox {
+    /// Read, and not yet used by the session.
+    tail: Vec<u8>,
+    /// How much one turn reads.
+    chunk: u32,
+    /// The session has paused, so the tail may hold whole frames.
+    is_held_up: bool,
+    has_ended: bool,
+    is_exhausted: bool,
+}
+
+impl Default for Inbox {
+    fn default() -> Inbox {
+        Inbox { tail: Vec::new(), chunk: 64 * 1024, is_held_up: false, has_ended: false, is_exhausted: false }
+    }
+}
+
+impl Inbox {
+    pub fn is_held_up(&self) -> bool {
+        self.is_held_up
+    }
+
+    /// Whether the peer has sent its last byte.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Whether the session has also used all of them that it can.
+    pub fn is_exhausted(&self) -> bool {
+        self.is_exhausted
+    }
+
+    /// Reads a chunk and offers it to the session. Returns whether there may be more to do without a wake.
+    pub fn feed(
+        &mut self,
+        cx: &mut Context<'_>,
+        transport: &mut impl Transport,
+        session: &mut impl Session,
+        output: &mut Output,
+        now: Instant,
+    ) -> bool {
+        let is_paused = session.status() != Status::Reading;
+        let was_held_up = is_paused || self.is_held_up;
+        let wanted = if was_held_up { READ_AHEAD.saturating_sub(self.tail.len()) } else { self.chunk as usize };
+
+        let mut buffer = self.take_buffer();
+        let taken = self.read(cx, transport, &mut buffer, wanted);
+        let used = if is_paused || buffer.is_empty() { 0 } else { session.receive(&buffer, now, output) };
+        self.keep_tail(buffer, used);
+
+        self.is_held_up = is_paused || session.status() != Status::Reading;
+        self.is_exhausted = self.has_ended && !was_held_up && !self.is_held_up && used == 0;
+        if used >= MIN_CHUNK {
+            self.fit_chunk(used, now.elapsed());
+        }
+        taken == wanted || self.has_ended
+    }
+
+    fn take_buffer(&mut self) -> Vec<u8> {
+        let tail = mem::take(&mut self.tail);
+        if tail.len() >= LONG_TAIL {
+            return tail;
+        }
+        let mut buffer = SPARE.take();
+        buffer.reserve(LONG_TAIL + MAX_CHUNK);
+        buffer.extend_from_slice(&tail);
+        buffer
+    }
+
+    fn keep_tail(&mut self, mut buffer: Vec<u8>, used: usize) {
+        if buffer.len() - used >= LONG_TAIL {
+            buffer.drain(..used);
+            if used > MAX_SPARE {
+                buffer.shrink_to(MAX_SPARE);
+            }
+            self.tail = buffer;
+            return;
+        }
+        self.tail = buffer[used..].to_vec();
+        if buffer.capacity() <= MAX_SPARE {
+            buffer.clear();
+            SPARE.set(buffer);
+        }
+    }
+
+    /// After a short read tokio knows that the socket is drained, so the next poll asks for a wake with no system call.
+    fn read(&mut self, cx: &mut Context<'_>, from: &mut impl Transport, buffer: &mut Vec<u8>, wanted: usize) -> usize {
+        buffer.reserve(wanted);
+        let mut taken = 0;
+        while taken < wanted && !self.has_ended {
+            match from.poll_read(cx, buffer, wanted - taken) {
+                Poll::Ready(Ok(0) | Err(_)) => self.has_ended = true,
+                Poll::Ready(Ok(count)) => taken += count,
+                Poll::Pending => break,
+            }
+        }
+        taken
+    }
+
+    fn fit_chunk(&mut self, used: usize, took: Duration) {
+        let fitting = used as u64 * TIME_SLICE.as_nanos() as u64 / (took.as_nanos() as u64).max(1);
+        // Halfway there, since the thread may only have been descheduled.
+        self.chunk = self.chunk.midpoint(fitting.clamp(MIN_CHUNK as u64, MAX_CHUNK as u64) as u32);
+    }
+}

@@ -1,0 +1,154 @@
+//! The one connection driver, for every protocol and transport.
+//!
+//! A connection is a task that works in turns. A turn reads one chunk, lets the session handle it and add its
+//! deliveries, and writes once. It does so in buffers that belong to the thread, and the connection keeps only what is
+//! left over: an unfinished frame, or output that the socket did not take.
+
+mod inbox;
+mod outbox;
+#[cfg(test)]
+mod tests;
+
+use crate::server::Tasks;
+use crate::transport::Transport;
+use inbox::Inbox;
+use outbox::Outbox;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+use tokio::time::{Instant, Sleep, sleep, timeout};
+use trivium_core::session::{Output, Peer, Protocol, Session, Status};
+
+/// How long a connection that is ending may take over its last input, and then over its last output.
+const LINGER: Duration = Duration::from_secs(5);
+const LINGER_AT_STOP: Duration = Duration::from_millis(500);
+
+/// Serves one client until either side ends the connection.
+#[expect(clippy::manual_async_fn, reason = "an async fn keeps each argument twice, and this is every client's task")]
+pub fn drive<P: Protocol, T: Transport>(
+    protocol: Arc<P>,
+    mut transport: T,
+    peer: Peer,
+    tasks: Tasks,
+) -> impl Future<Output = ()> + Send {
+    async move {
+        let mut outbox = Outbox::default();
+        {
+            let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+            let mut connection = Connection::new(protocol.accept(peer, waker, Instant::now().into_std()));
+            let mut timer = pin!(sleep(Duration::MAX));
+            // The task's waker never changes, so one poll is enough for it to be woken by a stop.
+            let mut stop = pin!(tasks.next_stop());
+            _ = poll_fn(|cx| Poll::Ready(stop.as_mut().poll(cx))).await;
+            poll_fn(|cx| connection.poll(cx, &mut transport, &mut outbox, timer.as_mut(), tasks.is_stopping())).await;
+        }
+        // The session is gone, with all that it held in the core, however long the peer takes over the rest.
+        let linger = if tasks.is_stopping() { LINGER_AT_STOP } else { LINGER };
+        _ = timeout(linger, async {
+            outbox.flush(&mut transport).await?;
+            transport.close().await
+        })
+        .await;
+    }
+}
+
+struct Connection<S> {
+    session: S,
+    inbox: Inbox,
+    /// Set once the peer has gone. Until then the session may work through what the peer had sent.
+    give_up_at: Option<Instant>,
+}
+
+/// What follows a turn.
+#[derive(PartialEq, Eq)]
+enum Next {
+    Wait,
+    Again,
+    Close,
+}
+
+impl<S: Session> Connection<S> {
+    fn new(session: S) -> Connection<S> {
+        Connection { session, inbox: Inbox::default(), give_up_at: None }
+    }
+
+    /// Takes one turn. Ready when the session is over.
+    fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        transport: &mut impl Transport,
+        outbox: &mut Outbox,
+        timer: Pin<&mut Sleep>,
+        is_stopping: bool,
+    ) -> Poll<()> {
+        let now = Instant::now();
+        let may_read = !outbox.is_overdrawn();
+        let next = outbox.fill(transport.is_framed(), |output| {
+            if is_stopping {
+                // The confirms that are due go out first, so that their publishers need not send again.
+                self.session.poll(now.into_std(), output);
+                if self.session.status() != Status::Closed {
+                    self.session.shut_down(output);
+                }
+                return Next::Close;
+            }
+            self.exchange(cx, transport, output, may_read, now)
+        });
+        if next == Next::Close {
+            return Poll::Ready(());
+        }
+
+        // After a failed write there may still be acks to read, or a goodbye that cancels a will.
+        let has_new_room = outbox.write(cx, transport);
+        let is_gone = has_new_room.is_err() || self.inbox.has_ended();
+        if is_gone && *self.give_up_at.get_or_insert(now + LINGER) <= now {
+            return Poll::Ready(());
+        }
+        let deadline = self.session.deadline().map(Instant::from_std).into_iter().chain(self.give_up_at).min();
+        let is_due = deadline.is_some_and(|deadline| poll_deadline(cx, timer, deadline).is_ready());
+        if next == Next::Again || is_due || has_new_room.unwrap_or(false) {
+            // Unlike a plain wake, this lets all other tasks run and the sockets be looked at first.
+            _ = pin!(tokio::task::yield_now()).poll(cx);
+        }
+        Poll::Pending
+    }
+
+    /// Gives the session its input, and takes its output.
+    fn exchange(
+        &mut self,
+        cx: &mut Context<'_>,
+        transport: &mut impl Transport,
+        output: &mut Output,
+        may_read: bool,
+        now: Instant,
+    ) -> Next {
+        let mut has_more = false;
+        if may_read {
+            has_more = self.inbox.feed(cx, transport, &mut self.session, output, now.into_std());
+            if self.session.status() == Status::Closed {
+                return Next::Close;
+            }
+        }
+        if self.inbox.is_exhausted() {
+            // Deliveries would now be lost, if they need no ack.
+            return Next::Close;
+        }
+        self.session.poll(now.into_std(), output);
+        match self.session.status() {
+            Status::Closed => Next::Close,
+            Status::Reading if may_read && (has_more || self.inbox.is_held_up()) => Next::Again,
+            _ => Next::Wait,
+        }
+    }
+}
+
+/// Every message moves a keep-alive's deadline on. So the timer is left to fire early, and is only then set anew.
+fn poll_deadline(cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>, deadline: Instant) -> Poll<()> {
+    if deadline >= timer.deadline() && timer.as_mut().poll(cx).is_pending() {
+        return Poll::Pending;
+    }
+    timer.as_mut().reset(deadline);
+    timer.poll(cx)
+}

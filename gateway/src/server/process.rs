@@ -1,0 +1,45 @@
+//! What there is one of in the process: the log, the allocator, the limit on open files and the runtime.
+
+use crate::config::LogFormat;
+use std::num::NonZeroUsize;
+use std::time::Duration;
+use std::{io, thread};
+use tokio::runtime::{Builder, Runtime};
+use tracing::level_filters::LevelFilter;
+
+/// Descriptors that clients can't take, so that the store can always open its next file.
+const RESERVED_FILES: u64 = 256;
+const RETURN_MEMORY_EVERY: Duration = Duration::from_millis(500);
+/// Turns between two looks at the sockets. A turn can be a whole batch, so tokio's 61 would keep quiet clients waiting.
+const EVENT_INTERVAL: u32 = 16;
+
+pub fn start_logging(level: LevelFilter, format: LogFormat) {
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.with_target(false).init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
+}
+
+/// The allocator gives memory back only in the course of other work, so a burst before a silence would stay resident.
+pub fn start_returning_memory() -> io::Result<()> {
+    let give_back = || {
+        loop {
+            thread::sleep(RETURN_MEMORY_EVERY);
+            mimalloc::collect(true);
+        }
+    };
+    thread::Builder::new().name("trivium-memory".into()).spawn(give_back).map(drop)
+}
+
+/// Returns how many connections fit in the new limit.
+pub fn raise_file_limit() -> io::Result<usize> {
+    let limit = rlimit::increase_nofile_limit(u64::MAX)?;
+    Ok((limit - RESERVED_FILES.min(limit / 2)).try_into().unwrap_or(usize::MAX))
+}
+
+pub fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
+    let threads = threads.map_or_else(thread::available_parallelism, Ok)?.get();
+    let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    builder.worker_threads(threads).thread_name("trivium-serve").event_interval(EVENT_INTERVAL).enable_all().build()
+}
