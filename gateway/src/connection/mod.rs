@@ -45,13 +45,16 @@ pub fn drive<P: Protocol, T: Transport>(
             poll_fn(|cx| connection.poll(cx, &mut transport, &mut outbox, timer.as_mut(), tasks.is_stopping())).await;
         }
         // The session is gone, with all that it held in the core, however long the peer takes over the rest.
-        let linger = if tasks.is_stopping() { LINGER_AT_STOP } else { LINGER };
-        _ = timeout(linger, async {
-            outbox.flush(&mut transport).await?;
-            transport.close().await
-        })
-        .await;
+        Box::pin(close(transport, outbox, if tasks.is_stopping() { LINGER_AT_STOP } else { LINGER })).await;
     }
+}
+
+async fn close(mut transport: impl Transport, outbox: Outbox, linger: Duration) {
+    let closing = async {
+        outbox.flush(&mut transport).await?;
+        transport.close().await
+    };
+    _ = timeout(linger, closing).await;
 }
 
 struct Connection<S> {
@@ -87,11 +90,7 @@ impl<S: Session> Connection<S> {
         let may_read = !outbox.is_overdrawn();
         let next = outbox.fill(transport.is_framed(), |output| {
             if is_stopping {
-                // The confirms that are due go out first, so that their publishers need not send again.
-                self.session.poll(now.into_std(), output);
-                if self.session.status() != Status::Closed {
-                    self.session.shut_down(output);
-                }
+                self.session.shut_down(output);
                 return Next::Close;
             }
             self.exchange(cx, transport, output, may_read, now)

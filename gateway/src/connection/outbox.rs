@@ -61,8 +61,8 @@ impl Outbox {
         Ok(was_full)
     }
 
-    pub async fn flush(&mut self, transport: &mut impl Transport) -> io::Result<()> {
-        let mut output = self.output.take().unwrap_or_default();
+    pub async fn flush(self, transport: &mut impl Transport) -> io::Result<()> {
+        let mut output = self.output.unwrap_or_default();
         poll_fn(|cx| transport.poll_write(cx, &mut output)).await
     }
 }

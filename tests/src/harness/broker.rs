@@ -2,7 +2,7 @@
 
 use super::{Launch, PATIENCE};
 use rustix::process::{Pid, Signal, kill_process};
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use std::{fs, thread};
 pub struct Broker {
     launch: Launch,
     process: Child,
-    addresses: HashMap<String, SocketAddr>,
+    addresses: BTreeMap<String, SocketAddr>,
 }
 
 impl Broker {
@@ -26,7 +26,7 @@ impl Broker {
     /// The error is the log of a broker that did not start.
     pub(super) fn launch(launch: Launch) -> Result<Broker, String> {
         let process = launch.command().spawn().unwrap();
-        let mut broker = Broker { launch, process, addresses: HashMap::new() };
+        let mut broker = Broker { launch, process, addresses: BTreeMap::new() };
         broker.read_start_up_lines()?;
         Ok(broker)
     }
@@ -45,6 +45,11 @@ impl Broker {
         }
         assert!(!self.wait().success(), "the broker stopped at once, but reported success");
         Err(self.log())
+    }
+
+    /// The names of its listeners, sorted.
+    pub fn listeners(&self) -> Vec<&str> {
+        self.addresses.keys().map(String::as_str).collect()
     }
 
     pub fn amqp(&self) -> SocketAddr {
