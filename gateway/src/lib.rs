@@ -3,8 +3,6 @@
 //! `server` starts and stops the broker as `config` says, with the listeners of `protocols`. Each client gets a
 //! `transport` for its socket and a session from its protocol's adapter, and `connection` drives the two.
 
-#![allow(dead_code)]
-
 mod cli;
 mod config;
 mod connection;
