@@ -1,21 +1,40 @@
 //! Trivium's core: RabbitMQ's model of exchanges, bindings, queues and acks, with no sockets and no wire formats.
-#![allow(dead_code)]
+//!
+//! An adapter implements [`session::Protocol`], and does all its work through a [`Client`] and its [`Channel`]s.
 
+mod access;
+mod arguments;
+mod bell;
+mod broker;
+mod catalog;
 mod client;
 mod clock;
 mod encoding;
 mod error;
+mod ledger;
 mod message;
+mod node;
+mod pressure;
+mod publish;
+mod queue;
 mod routing;
 pub mod session;
 mod settings;
+mod store;
+mod vhost;
+mod workers;
 
+pub use access::{Credentials, Login, User};
+pub use broker::Broker;
 pub use client::*;
 pub use clock::Millis;
 pub use error::{Error, ErrorKind, Resource, Result, Shortage};
 pub use message::*;
 pub use routing::{Binding, Destination, Filter, Syntax, TopicTrie};
 pub use settings::Settings;
+pub use store::OpenError;
+
+use base64::Engine;
 
 /// The name and version by which the broker introduces itself.
 pub const PRODUCT: &str = "Trivium";
@@ -24,3 +43,14 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_VHOST: &str = "/";
 /// The exchange on which MQTT topics and STOMP `/topic/` destinations live.
 pub const TOPIC_EXCHANGE: &str = "amq.topic";
+
+/// 22 URL-safe characters that can't be guessed, for generated names.
+pub fn random_token() -> String {
+    base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(random_bytes())
+}
+
+fn random_bytes() -> [u8; 16] {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    bytes
+}

@@ -155,6 +155,8 @@ pub enum Settlement {
     Ack,
     /// Back to its old place, marked redelivered.
     Requeue,
+    /// A requeue that counts as a failure, as when a consumer is lost. Only a delayed retry tells the two apart.
+    Fail,
     /// To the dead-letter exchange, if there is one.
     Reject,
 }
@@ -191,6 +193,8 @@ pub struct Totals {
     pub message_bytes: u64,
     pub delayed: u64,
     pub retained: u64,
+    /// Durable subscriptions that have no consumer.
+    pub absent_subscribers: u64,
     /// QoS 0 messages dropped for subscribers that were far behind.
     pub shed: u64,
     pub resident_bytes: u64,

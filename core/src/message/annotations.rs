@@ -15,6 +15,8 @@ pub(crate) struct Annotations {
     pub hides_copies: bool,
     /// The queues that it has died in since a client last handled it. Coming back to one would be an endless loop.
     pub trail: Vec<String>,
+    /// The delaying exchange that holds it back, if that is not the one that it was published to.
+    pub resumes_at: Option<String>,
 }
 
 impl Annotations {

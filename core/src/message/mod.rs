@@ -179,7 +179,7 @@ impl Message {
     }
 
     pub(crate) fn annotations(&self) -> Option<Annotations> {
-        postcard::from_bytes(self.part(2)).ok()
+        Some(self.part(2)).filter(|stored| !stored.is_empty()).and_then(|stored| postcard::from_bytes(stored).ok())
     }
 
     /// The properties in the neutral form, annotations included.

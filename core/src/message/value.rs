@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::Hasher;
 
 /// Bytes that are usually text, borrowed from a frame where possible.
 pub type Text<'a> = Cow<'a, [u8]>;
@@ -90,6 +91,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Hashes equivalent values alike.
+    pub(crate) fn hash_loosely(&self, hasher: &mut impl Hasher) {
+        match self {
+            Value::Text(bytes) | Value::Binary(bytes) => hasher.write(bytes),
+            Value::Bool(value) => hasher.write_u8((*value).into()),
+            other => hasher.write_i128(other.as_integer().unwrap_or_default()),
+        }
+    }
+
     pub fn into_owned(self) -> Value<'static> {
         match self {
             Value::Void => Value::Void,
@@ -146,7 +156,7 @@ impl<'a> Table<'a> {
             && self.sorted().zip(other.sorted()).all(|(a, b)| a.0 == b.0 && a.1.is_equivalent(b.1))
     }
 
-    fn sorted(&self) -> impl Iterator<Item = (&[u8], &Value<'a>)> {
+    pub(crate) fn sorted(&self) -> impl Iterator<Item = (&[u8], &Value<'a>)> {
         let mut fields: Vec<_> = self.iter().collect();
         fields.sort_by_key(|(name, _)| *name);
         fields.into_iter()

@@ -1,0 +1,197 @@
+//! The broker as a whole: opening it, closing it, and letting clients in.
+
+mod recovery;
+mod snapshot;
+
+#[cfg(test)]
+mod simulation;
+
+pub(crate) use snapshot::Snapshot;
+
+use crate::access::{self, Credentials, Login, User};
+use crate::node::Node;
+use crate::pressure::Level;
+use crate::queue::Queue;
+use crate::session::Peer;
+use crate::store::{Directory, Disk, OpenError};
+use crate::vhost::Vhost;
+use crate::workers::{Keeper, Loader, Scribe, Tidier};
+use crate::{Client, Error, Format, QueueRole, Result, Settings, Shortage, Totals};
+use dashmap::DashMap;
+use parking_lot::Mutex;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::Waker;
+use std::thread::{self, JoinHandle};
+
+const SEGMENT_SIZE: u64 = 16 << 20;
+
+/// The broker. Clones share it.
+#[derive(Clone)]
+pub struct Broker(Arc<Running>);
+
+struct Running {
+    shared: Arc<Shared>,
+    threads: Mutex<Option<Threads>>,
+}
+
+struct Threads {
+    stop: Arc<AtomicBool>,
+    scribe: JoinHandle<Scribe>,
+    others: [JoinHandle<()>; 3],
+}
+
+/// All that the broker's own threads can reach.
+pub(crate) struct Shared {
+    pub node: Arc<Node>,
+    disk: Arc<dyn Disk>,
+    vhosts: DashMap<String, Arc<Vhost>>,
+    pub clients: AtomicUsize,
+}
+
+impl Shared {
+    pub fn vhosts(&self) -> Vec<Arc<Vhost>> {
+        self.vhosts.iter().map(|vhost| vhost.clone()).collect()
+    }
+
+    pub fn queues(&self) -> Vec<Arc<Queue>> {
+        self.vhosts().iter().flat_map(|vhost| vhost.queues()).collect()
+    }
+
+    /// Sets recovered queues going: their timers, their outboxes, and what they should not keep in memory.
+    fn resume(&self) {
+        self.queues().iter().for_each(|queue| queue.tick(self.node.clock.now()));
+        self.queues().iter().for_each(|queue| queue.vhost.reap(queue));
+        self.node.untidiness.note_garbage();
+    }
+
+    fn write_final_checkpoint(&self, scribe: &mut Scribe) -> io::Result<()> {
+        let snapshot = Snapshot::take(self);
+        // The first may only repeat a batch that had failed.
+        scribe.commit()?;
+        scribe.commit()?;
+        snapshot.save(self, self.clients.load(Ordering::Relaxed) == 0).map(drop)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.vhosts().iter().for_each(|vhost| vhost.dissolve());
+        self.node.agenda.clear();
+        self.node.loads.clear();
+    }
+}
+
+impl Broker {
+    /// Recovers what `directory` holds (making it if need be) and starts the broker's own threads.
+    pub fn open(directory: &Path, settings: Settings, formats: Vec<Format>) -> Result<Broker, OpenError> {
+        let shared = Arc::new(recovery::recover(Arc::new(Directory::lock(directory)?), settings, formats)?);
+        let mut scribe = Scribe::start(shared.node.clone(), shared.disk.clone(), SEGMENT_SIZE)?;
+        shared.resume();
+        let stop = Arc::new(AtomicBool::new(false));
+        let spawn = |name: &str, work: fn(&Shared, &AtomicBool)| {
+            let (shared, stop) = (shared.clone(), stop.clone());
+            thread::Builder::new().name(name.into()).spawn(move || work(&shared, &stop))
+        };
+        let others = [
+            spawn("trivium-load", |shared, stop| Loader::run(&shared.node, stop))?,
+            spawn("trivium-keep", |shared, stop| Keeper::new(shared).run(stop))?,
+            spawn("trivium-tidy", |shared, stop| Tidier::new(shared).run(stop))?,
+        ];
+        let scribe_stop = stop.clone();
+        let scribe = thread::Builder::new().name("trivium-log".into()).spawn(move || {
+            scribe.run(&scribe_stop);
+            scribe
+        })?;
+        Ok(Broker(Arc::new(Running { shared, threads: Mutex::new(Some(Threads { stop, scribe, others })) })))
+    }
+
+    /// Syncs, writes a last checkpoint and stops the threads. Blocks. Call after all sessions are dropped.
+    pub fn close(&self) -> io::Result<()> {
+        self.0.close()
+    }
+
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.0.shared
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.shared().node.settings
+    }
+
+    /// Walks every queue.
+    pub fn totals(&self) -> Totals {
+        let shared = self.shared();
+        let mut totals = Totals {
+            shed: shared.node.shed_earlier.load(Ordering::Relaxed),
+            resident_bytes: memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem as u64),
+            ..Totals::default()
+        };
+        for vhost in shared.vhosts() {
+            totals.bindings += vhost.binding_count() as u64;
+            totals.retained += vhost.retained.count() as u64;
+        }
+        for queue in shared.queues() {
+            queue.read(|state| {
+                if queue.spec.role == QueueRole::Delay {
+                    totals.delayed += state.ready_count();
+                } else {
+                    totals.queues += 1;
+                    totals.messages += state.ready_count() + state.unsettled_count();
+                    totals.message_bytes += state.ready_bytes();
+                    totals.shed += state.counters.shed;
+                    let is_subscriber = queue.spec.role == QueueRole::Subscription && queue.nature.is_stored;
+                    totals.absent_subscribers += u64::from(is_subscriber && state.consumer_count() == 0);
+                }
+            });
+        }
+        totals
+    }
+
+    pub fn shortage(&self) -> Option<Shortage> {
+        self.shared().node.pressure.shortage_at(Level::Short)
+    }
+
+    pub fn has_user(&self, name: &str) -> bool {
+        name == access::GUEST
+    }
+
+    pub fn has_vhost(&self, name: &str) -> bool {
+        self.shared().vhosts.contains_key(name)
+    }
+
+    /// A client that gives no credentials is guest.
+    pub fn login(&self, credentials: Option<Credentials<'_>>, peer: &Peer) -> Login {
+        access::login(credentials, peer)
+    }
+
+    /// `waker` is woken for evictions, claims and changes of pressure.
+    pub fn connect(&self, user: User, vhost: &str, waker: Waker) -> Result<Client> {
+        let found = self.shared().vhosts.get(vhost).map(|found| found.clone());
+        Ok(Client::new(self.clone(), user, found.ok_or_else(|| Error::UnknownVhost(vhost.into()))?, waker))
+    }
+}
+
+impl Running {
+    fn close(&self) -> io::Result<()> {
+        let Some(Threads { stop, scribe, others }) = self.threads.lock().take() else { return Ok(()) };
+        let node = &self.shared.node;
+        stop.store(true, Ordering::Relaxed);
+        [&node.log.bell, &node.loads.bell, &node.agenda.bell, &node.untidiness.bell]
+            .iter()
+            .for_each(|bell| bell.ring());
+        let failed = |_| io::Error::other("one of the broker's threads has panicked");
+        others.into_iter().try_for_each(JoinHandle::join).map_err(failed)?;
+        self.shared.write_final_checkpoint(&mut scribe.join().map_err(failed)?)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Err(error) = self.close() {
+            tracing::error!(%error, "the last checkpoint was not written");
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! A channel, and the flush that applies what it has staged.
+
+use super::Connection;
+use super::confirms::Confirms;
+use super::consuming::Subscription;
+use super::inbox::Inbox;
+use super::settling::Outstanding;
+use crate::catalog::Edit;
+use crate::clock::Millis;
+use crate::ledger::Ledger;
+use crate::pressure::Level;
+use crate::publish::{Batch, Progress, forward};
+use crate::queue::Queue;
+use crate::store::Position;
+use crate::{Completion, Settlement, Shortage, SubscriptionId, Tags};
+use slab::Slab;
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Waker;
+
+/// An ordered stream of a client's operations. Dropping it flushes, ends its subscriptions and requeues what is
+/// unsettled. Publishes, settlements and state changes are staged until `flush`; every other operation flushes first.
+pub struct Channel {
+    pub(super) connection: Arc<Connection>,
+    pub(super) inbox: Arc<Inbox>,
+    pub(super) staging: Option<Box<Staging>>,
+    pub(super) confirms: Confirms,
+    pub(super) subscriptions: Slab<Subscription>,
+    /// By tag.
+    pub(super) unsettled: Ledger<Outstanding>,
+    pub(super) last_tag: u64,
+    /// Subscriptions that wait for the shared prefetch, in turn.
+    pub(super) starved: Vec<u32>,
+    pub(super) shared_prefetch: u32,
+    /// The subscription of a `get` that waits for the disk.
+    pub(super) getting: Option<u32>,
+    /// The position for which the log will wake this channel.
+    awaited: Cell<Position>,
+}
+
+/// Borrowed from the thread between the first staged operation and the flush, so that an idle channel holds nothing.
+#[derive(Default)]
+pub(super) struct Staging {
+    pub batch: Batch,
+    /// Subscription, receipt, and what to do.
+    pub settlements: Vec<(u32, u64, Settlement)>,
+    pub has_requeues: bool,
+    pub state: Vec<Edit>,
+    pub has_publishes: bool,
+    pub refused: Vec<u64>,
+    /// Queues that have dead letters to pass on.
+    pub outgoing: Vec<Arc<Queue>>,
+}
+
+thread_local! {
+    #[expect(clippy::vec_box, reason = "channels take the boxes")]
+    static SPARE: RefCell<Vec<Box<Staging>>> = const { RefCell::new(Vec::new()) };
+}
+
+const MAX_SPARE: usize = 2;
+
+impl Staging {
+    #[inline]
+    pub fn of<'a>(slot: &'a mut Option<Box<Staging>>, connection: &Connection) -> &'a mut Staging {
+        slot.get_or_insert_with(|| {
+            let mut staging = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+            staging.batch.now = connection.vhost.node.clock.now();
+            staging
+        })
+    }
+}
+
+impl Channel {
+    pub(super) fn new(connection: Arc<Connection>, waker: Waker) -> Channel {
+        Channel {
+            connection,
+            inbox: Inbox::new(waker),
+            staging: None,
+            confirms: Confirms::default(),
+            subscriptions: Slab::new(),
+            unsettled: Ledger::default(),
+            last_tag: 0,
+            starved: Vec::new(),
+            shared_prefetch: 0,
+            getting: None,
+            awaited: Cell::new(0),
+        }
+    }
+
+    pub(super) fn now(&self) -> Millis {
+        self.connection.vhost.node.clock.now()
+    }
+
+    /// Applies what is staged, locking each queue once. Cheap when nothing is. The completion covers all it wrote.
+    #[inline]
+    pub fn flush(&mut self) -> Completion {
+        let Some(mut staging) = self.staging.take() else { return Completion::DONE };
+        let connection = self.connection.clone();
+        let together = (!staging.state.is_empty()).then(|| connection.vhost.node.log.atomically());
+        let completion = self.apply(&mut staging);
+        drop(together);
+        release(staging);
+        completion
+    }
+
+    pub(super) fn apply(&mut self, staging: &mut Staging) -> Completion {
+        // Publishes go first: a worker that publishes its result and then acks must never have only the ack on disk.
+        staging.batch.hand_over(Some(&mut staging.refused), &mut staging.outgoing);
+        let published = staging.batch.finish();
+        let settled = self.apply_settlements(staging);
+
+        let node = &self.connection.vhost.node;
+        let has_state = !staging.state.is_empty();
+        let end = published.logged.max(settled).max(node.define(std::mem::take(&mut staging.state)));
+        self.confirms.flushed(end, has_state, &staging.refused);
+        if std::mem::take(&mut staging.has_publishes) {
+            let lacks_disk = || node.log.is_congested() || node.pressure.is_at(Level::Short, Shortage::Disk);
+            if published.used_disk && lacks_disk() || node.pressure.is_at(Level::Short, Shortage::Memory) {
+                self.connection.is_held.store(true, Relaxed);
+            }
+        }
+        node.agenda.note_traffic();
+        Completion(end)
+    }
+
+    /// If not, the channel is woken when it is.
+    #[inline]
+    pub fn is_complete(&self, Completion(position): Completion) -> bool {
+        is_synced(position, &self.connection, &self.inbox, &self.awaited)
+    }
+
+    /// The next token whose work is flushed and safe, in the order given. Call until `None` on every poll.
+    #[inline]
+    pub fn next_confirm(&mut self) -> Option<(u64, crate::Outcome)> {
+        self.confirms.pop(|position| is_synced(position, &self.connection, &self.inbox, &self.awaited))
+    }
+
+    /// Stages a change to the opaque state that is kept with the subscription's queue if that is durable. It is
+    /// atomic on disk with the rest of its flush, whose confirms all wait for it. A publish may flush what was staged
+    /// before it, so stage this after the publish that it belongs with.
+    pub fn set_state(&mut self, SubscriptionId(id): SubscriptionId, key: &[u8], value: Option<&[u8]>) {
+        if let Some(Subscription { queue, .. }) =
+            self.subscriptions.get(id as usize).filter(|found| found.queue.nature.is_stored)
+        {
+            Staging::of(&mut self.staging, &self.connection).state.push(Edit::state(queue.id, key, value));
+        }
+    }
+
+    /// That state, sorted by key.
+    pub fn state(&mut self, SubscriptionId(id): SubscriptionId) -> Vec<(Vec<u8>, Vec<u8>)> {
+        self.flush_first();
+        let catalog = &self.connection.vhost.node.catalog;
+        self.subscriptions.get(id as usize).map(|found| catalog.state_of(found.queue.id)).unwrap_or_default()
+    }
+
+    /// Keeps the order of operations. Whoever waits for what was staged does so through a confirm.
+    #[inline]
+    pub(super) fn flush_first(&mut self) {
+        let _unawaited = self.flush();
+    }
+}
+
+#[inline]
+fn is_synced(position: Position, connection: &Connection, inbox: &Inbox, awaited: &Cell<Position>) -> bool {
+    let log = &connection.vhost.node.log;
+    if position == 0 || position <= log.synced() {
+        return true;
+    }
+    // A wake is already on its way if the channel waits for this or an earlier position that is not synced yet.
+    if awaited.get() <= position && awaited.get() > log.synced() {
+        return false;
+    }
+    awaited.set(position);
+    log.sync_to(position, &inbox.waker)
+}
+
+/// Passes on the dead letters that a flush made, so that a client finds them at once, and gives the staging back.
+pub(super) fn release(mut staging: Box<Staging>) {
+    for queue in staging.outgoing.drain(..) {
+        if forward(&queue, &mut staging.batch) != Progress::Done {
+            queue.vhost.node.agenda.forward_soon(queue.clone());
+        }
+    }
+    staging.refused.clear();
+    staging.settlements.shrink_to(16 * 1024);
+    SPARE.with_borrow_mut(|spare| spare.extend((spare.len() < MAX_SPARE).then_some(staging)));
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        self.flush_first();
+        // Subscriptions end first, so that what is requeued is not dealt to them again.
+        let ids: Vec<_> = self.subscriptions.iter().map(|(id, _)| SubscriptionId(id as u32)).collect();
+        self.end_subscriptions(&ids);
+        self.unsettled.values_mut().for_each(|outstanding| outstanding.is_reserved = false);
+        self.settle(Tags::All, Settlement::Fail).ok();
+        self.flush_first();
+    }
+}

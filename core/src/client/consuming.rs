@@ -1,0 +1,215 @@
+//! A channel's subscriptions, and their deliveries.
+
+use super::Channel;
+use super::settling::Outstanding;
+use crate::arguments::{Arguments, Invalid};
+use crate::clock::Millis;
+use crate::queue::{ConsumerKey, Queue, Refusal, Taken, Terms};
+use crate::{AckMode, Delivery, Error, Event, Fetched, QueueRole, Result, SubscribeOptions, SubscriptionId};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+
+pub(super) struct Subscription {
+    pub queue: Arc<Queue>,
+    /// `None` once it has ended. It is kept until its deliveries are settled.
+    consumer: Option<u32>,
+    ack: AckMode,
+    prefetch: u32,
+    /// Deliveries whose settlement the queue has not been given yet.
+    pub unsettled: u32,
+    /// None of its unsettled deliveries has a lower tag.
+    pub oldest_tag: u64,
+}
+
+impl Subscription {
+    pub fn is_finished(&self) -> bool {
+        self.consumer.is_none() && self.unsettled == 0
+    }
+}
+
+/// The stricter of two limits, where zero is none.
+fn stricter(a: u32, b: u32) -> u32 {
+    if a == 0 || b == 0 { a.max(b) } else { a.min(b) }
+}
+
+impl Channel {
+    pub fn subscribe(&mut self, queue: &str, options: SubscribeOptions) -> Result<SubscriptionId> {
+        let invalid = |invalid: Invalid| invalid.of(self.connection.vhost.resource("queue", queue));
+        let arguments = Arguments(&options.arguments);
+        let priority = arguments.integer("x-priority").map_err(invalid)?.unwrap_or(0);
+        let timeout = arguments.number("x-consumer-timeout", 1..=u64::MAX).map_err(invalid)?.unwrap_or(0);
+        let SubscribeOptions { ack, prefetch, exclusive, .. } = options;
+        let priority = priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+        self.open(queue, Terms { ack, prefetch, priority, exclusive, is_getter: false, timeout }).map(SubscriptionId)
+    }
+
+    fn open(&mut self, name: &str, terms: Terms) -> Result<u32> {
+        let (vhost, client) = self.vhost();
+        let queue = vhost.queue_for(name, client)?;
+        if queue.spec.role == QueueRole::Delay {
+            return Err(Error::InExclusiveUse(queue.resource()));
+        }
+        let id = self.subscriptions.vacant_key() as u32;
+        let (waker, now) = (self.inbox.waker_for(id), self.now());
+        let limited = Terms { prefetch: stricter(terms.prefetch, self.shared_prefetch), ..terms };
+        let consumer = match queue.run(|state, effects| state.subscribe(limited, waker, now, effects)).0 {
+            Ok(consumer) => Some(consumer as u32),
+            Err(Refusal::Deleted) => return Err(Error::NotFound(queue.resource())),
+            Err(Refusal::InExclusiveUse) => return Err(Error::InExclusiveUse(queue.resource())),
+        };
+        if self.subscriptions.capacity() == 0 {
+            self.subscriptions.reserve_exact(1);
+        }
+        let Terms { ack, prefetch, .. } = terms;
+        self.subscriptions.insert(Subscription {
+            queue,
+            consumer,
+            ack,
+            prefetch,
+            unsettled: 0,
+            oldest_tag: self.last_tag,
+        });
+        Ok(id)
+    }
+
+    /// No event follows for it. Its unsettled deliveries can still be settled.
+    pub fn cancel(&mut self, subscription: SubscriptionId) {
+        self.flush_first();
+        self.end_subscriptions(&[subscription]);
+    }
+
+    pub(super) fn end_subscriptions(&mut self, ids: &[SubscriptionId]) {
+        let now = self.now();
+        for &SubscriptionId(id) in ids {
+            let Some(subscription) = self.subscriptions.get_mut(id as usize) else { continue };
+            let Some(consumer) = subscription.consumer.take() else { continue };
+            subscription.queue.run(|state, effects| state.unsubscribe(consumer as ConsumerKey, now, effects));
+            self.connection.vhost.reap(&subscription.queue);
+            if subscription.is_finished() {
+                self.subscriptions.remove(id as usize);
+            }
+        }
+    }
+
+    pub fn set_prefetch(&mut self, SubscriptionId(id): SubscriptionId, prefetch: u32) {
+        self.flush_first();
+        if let Some(subscription) = self.subscriptions.get_mut(id as usize) {
+            subscription.prefetch = prefetch;
+            self.grant_credit(id, self.now());
+        }
+    }
+
+    /// Limits the unsettled deliveries of all subscriptions together. Zero lifts the limit.
+    pub fn set_shared_prefetch(&mut self, prefetch: u32) {
+        self.flush_first();
+        self.shared_prefetch = prefetch;
+        self.starved.clear();
+        self.subscriptions.iter().for_each(|(id, _)| self.grant_credit(id as u32, self.now()));
+    }
+
+    pub(super) fn grant_credit(&self, id: u32, now: Millis) {
+        if let Some(Subscription { queue, consumer: Some(consumer), prefetch, .. }) =
+            self.subscriptions.get(id as usize)
+        {
+            let prefetch = stricter(*prefetch, self.shared_prefetch);
+            queue.run(|state, effects| state.grant_credit(*consumer as ConsumerKey, prefetch, now, effects));
+        }
+    }
+
+    /// Hands over what waits for one subscription, at most about 256 KiB. Returns false when none has anything.
+    /// Use: `while !output.is_full() && channel.deliver(|event| ..) {}`.
+    pub fn deliver(&mut self, mut on: impl FnMut(Event)) -> bool {
+        let Some(id) = self.inbox.next() else { return false };
+        if self.getting == Some(id) {
+            return true;
+        }
+        let credit = if self.shared_prefetch == 0 {
+            usize::MAX
+        } else {
+            (self.shared_prefetch as usize).saturating_sub(self.unsettled.len())
+        };
+        let now = self.now();
+        let taken = self.take(id, credit, now);
+        if taken.is_paused {
+            self.starved.push(id);
+        }
+        let cancelled = taken.cancelled;
+        self.hand_out(id, taken, now, |delivery| on(Event::Delivery(delivery)));
+        if let Some(reason) = cancelled {
+            self.end_subscriptions(&[SubscriptionId(id)]);
+            on(Event::Cancelled(SubscriptionId(id), reason));
+        }
+        true
+    }
+
+    fn take(&self, id: u32, credit: usize, now: Millis) -> Taken {
+        match self.subscriptions.get(id as usize) {
+            Some(Subscription { queue, consumer: Some(consumer), .. }) => {
+                self.connection.vhost.node.agenda.note_traffic();
+                queue.run(|state, effects| state.take(*consumer as ConsumerKey, credit, now, effects)).0
+            }
+            _ => Taken::default(),
+        }
+    }
+
+    #[inline]
+    fn hand_out(&mut self, id: u32, taken: Taken, now: Millis, mut on: impl FnMut(Delivery)) {
+        let Some(subscription) = self.subscriptions.get_mut(id as usize) else { return };
+        let had_unsettled = !self.unsettled.is_empty();
+        let mut receipt = taken.first_receipt;
+        if taken.entries.first().is_some_and(|entry| subscription.ack.applies_to(entry)) {
+            self.unsettled.reserve(taken.entries.len());
+        }
+        for entry in taken.entries {
+            self.last_tag += 1;
+            let needs_ack = subscription.ack.applies_to(&entry);
+            if needs_ack {
+                self.unsettled.push(self.last_tag, Outstanding { subscription: id, receipt, is_reserved: false });
+                subscription.unsettled += 1;
+                receipt += 1;
+            }
+            let Some(message) = entry.message else { continue };
+            on(Delivery {
+                subscription: SubscriptionId(id),
+                tag: self.last_tag,
+                sequence: entry.sequence,
+                message,
+                needs_ack,
+                redelivered: entry.redelivered,
+                delivery_count: (taken.reports_delivery_count && entry.returns > 0).then_some(entry.returns),
+                qos: entry.qos,
+                retained: entry.retained,
+                now,
+            });
+        }
+        if !had_unsettled && !self.unsettled.is_empty() {
+            self.connection.channels_with_unsettled.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Takes one message. While that is pending, call it again with the same arguments on each wake.
+    pub fn get(&mut self, queue: &str, ack: AckMode) -> Poll<Result<Option<Fetched>>> {
+        let id = match self.getting.take() {
+            Some(id) => id,
+            None => self.open(queue, Terms { ack, is_getter: true, ..Terms::default() })?,
+        };
+        let now = self.now();
+        let Subscription { queue, consumer, .. } = &self.subscriptions[id as usize];
+        let consumer = consumer.unwrap_or_default() as ConsumerKey;
+        let ((taken, remaining, must_wait), _) = queue.run(|state, effects| {
+            let taken = state.take(consumer, usize::MAX, now, effects);
+            let must_wait = taken.entries.is_empty() && taken.cancelled.is_none() && state.is_loading_for(consumer);
+            (taken, state.ready_count(), must_wait)
+        });
+        if must_wait {
+            self.getting = Some(id);
+            return Poll::Pending;
+        }
+        let mut fetched = None;
+        self.hand_out(id, taken, now, |delivery| fetched = Some(Fetched { delivery, remaining }));
+        self.end_subscriptions(&[SubscriptionId(id)]);
+        self.inbox.forget(id);
+        Poll::Ready(Ok(fetched))
+    }
+}

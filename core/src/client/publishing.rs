@@ -1,0 +1,90 @@
+//! A channel's publishes, and the answers to them.
+
+use super::Channel;
+use super::channel::Staging;
+use super::confirms::NEXT_FLUSH;
+use crate::pressure::Level;
+use crate::publish::{Prepared, Routed, Sender, forward, prepare};
+use crate::queue::{Queue, State, deadline_after};
+use crate::{Completion, Draft, Error, Outcome, QueueRole, Result};
+use std::sync::atomic::Ordering::Relaxed;
+
+/// For a publish that nobody waits for.
+const NO_TICKET: u64 = u64::MAX;
+
+impl Channel {
+    /// Routes and stages a message, and returns whether anything takes it. With a `token`, `next_confirm` reports
+    /// its outcome. On an error nothing is staged and the token is never reported.
+    #[inline]
+    pub fn publish(&mut self, draft: &Draft<'_>, token: Option<u64>) -> Result<bool> {
+        // What was requeued before this publish must be dealt before it.
+        if self.staging.as_ref().is_some_and(|staging| staging.batch.is_full() || staging.has_requeues) {
+            self.flush_first();
+        }
+        let prepared = self.prepare(draft)?;
+        let routed = self.stage(prepared, token.map_or(NO_TICKET, |_| self.confirms.next_ticket()))?;
+        if let Some(token) = token {
+            let outcome = if routed.is_taken { Outcome::Accepted } else { Outcome::Unroutable };
+            self.confirms.push(token, outcome, if routed.is_stored { NEXT_FLUSH } else { 0 });
+        }
+        Ok(routed.is_taken)
+    }
+
+    #[inline]
+    pub(super) fn prepare(&mut self, draft: &Draft<'_>) -> Result<Prepared> {
+        let connection = &*self.connection;
+        connection.check_size(draft.body.len() as u64)?;
+        if connection.is_held.load(Relaxed)
+            && connection.channels_with_unsettled.load(Relaxed) > 0
+            && let Some(shortage) = connection.vhost.node.pressure.shortage_at(Level::Exhausted)
+        {
+            return Err(Error::Exhausted(shortage));
+        }
+        prepare(draft, &connection.vhost, Staging::of(&mut self.staging, connection).batch.now)
+    }
+
+    #[inline]
+    pub(super) fn stage(&mut self, prepared: Prepared, ticket: u64) -> Result<Routed> {
+        let subscriptions = &self.subscriptions;
+        let avoids =
+            |queue: &Queue, no_local| no_local && subscriptions.iter().any(|(_, own)| own.queue.id == queue.id);
+        let staging = Staging::of(&mut self.staging, &self.connection);
+        staging.has_publishes = true;
+        staging.batch.publish(&self.connection.vhost, prepared, &Sender { ticket, avoids: &avoids })
+    }
+
+    /// Holds a message for `delay` milliseconds in a queue called `name`, which is gone afterwards. Deleting the
+    /// queue cancels it.
+    pub fn publish_later(&mut self, name: &str, draft: &Draft<'_>, delay: u64) -> Result<()> {
+        let queue = self.vhost().0.delay_queue(name)?;
+        let Prepared { message, due } = self.prepare(draft)?;
+        let batch = &mut Staging::of(&mut self.staging, &self.connection).batch;
+        batch.hold(&queue, message, deadline_after(due.unwrap_or(batch.now), delay));
+        self.flush_first();
+        Ok(())
+    }
+
+    /// Publishes now what `publish_later` holds under `name`, if anything.
+    pub fn publish_early(&mut self, name: &str) {
+        if let Some(queue) = self.vhost().0.find_queue(name).filter(|queue| queue.spec.role == QueueRole::Delay) {
+            queue.run(State::release_all);
+            forward(&queue, &mut Default::default());
+        }
+    }
+
+    /// Has `next_confirm` report `token` in its turn, and not before `completion`.
+    pub fn confirm_after(&mut self, token: u64, Completion(position): Completion) {
+        Staging::of(&mut self.staging, &self.connection);
+        self.confirms.push(token, Outcome::Accepted, position);
+    }
+
+    /// Has `next_confirm` report `token` in its turn, once all that the next flush writes is on disk.
+    pub fn confirm_when_stored(&mut self, token: u64) {
+        self.confirm_after(token, Completion(NEXT_FLUSH));
+    }
+
+    /// Whether any token is still to be reported.
+    pub fn has_pending_confirms(&self) -> bool {
+        !self.confirms.is_empty()
+    }
+}

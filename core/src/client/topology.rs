@@ -1,0 +1,104 @@
+//! A channel's operations on exchanges, queues and bindings.
+
+use super::Channel;
+use crate::catalog::Id;
+use crate::queue::State;
+use crate::vhost::{IfPresent, Vhost};
+use crate::{Binding, Bound, Completion, DeleteIf, Error, ExchangeSpec, QueueInfo, QueueSpec, Result, random_token};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+impl Channel {
+    /// Flushes, and returns the vhost and the client that acts in it.
+    pub(super) fn vhost(&mut self) -> (&Arc<Vhost>, Option<Id>) {
+        self.flush_first();
+        (&self.connection.vhost, Some(self.connection.id))
+    }
+
+    pub fn declare_exchange(&mut self, spec: ExchangeSpec) -> Result<Completion> {
+        self.vhost().0.declare_exchange(spec)
+    }
+
+    pub fn inspect_exchange(&mut self, name: &str) -> Result<()> {
+        if name.is_empty() { Err(Error::DefaultExchange) } else { self.vhost().0.exchange(name).map(drop) }
+    }
+
+    pub fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<Completion> {
+        self.vhost().0.delete_exchange(name, if_unused)
+    }
+
+    /// Makes the queue, or checks that the one that exists is equivalent. An empty name gets `amq.gen-…`.
+    pub fn declare_queue(&mut self, spec: QueueSpec) -> Result<QueueInfo> {
+        if spec.name.is_empty() {
+            return self.generate_queue(QueueSpec { name: "amq.gen-".into(), ..spec });
+        }
+        self.add_queue(spec, IfPresent::Compare, false)
+    }
+
+    /// Makes the queue, or takes the one that exists as it is.
+    pub fn ensure_queue(&mut self, spec: QueueSpec) -> Result<QueueInfo> {
+        self.add_queue(spec, IfPresent::Accept, false)
+    }
+
+    /// Makes a queue whose name is `spec.name` (which may be reserved) and 22 characters that can't be guessed.
+    pub fn generate_queue(&mut self, spec: QueueSpec) -> Result<QueueInfo> {
+        self.add_queue(
+            QueueSpec { name: [spec.name.as_str(), &random_token()].concat(), ..spec },
+            IfPresent::Compare,
+            true,
+        )
+    }
+
+    fn add_queue(&mut self, spec: QueueSpec, if_present: IfPresent, may_be_reserved: bool) -> Result<QueueInfo> {
+        self.connection.has_exclusive_queues.fetch_or(spec.exclusive, Relaxed);
+        let (vhost, client) = self.vhost();
+        Ok(vhost.declare_queue(spec, if_present, may_be_reserved, client)?.1)
+    }
+
+    pub fn inspect_queue(&mut self, name: &str) -> Result<QueueInfo> {
+        let (vhost, client) = self.vhost();
+        vhost.queue_for(name, client)?.touch().ok_or_else(|| Error::NotFound(vhost.resource("queue", name)))
+    }
+
+    /// Changes `x-expires`: how many milliseconds the queue outlives its last consumer. Zero is allowed for a
+    /// subscription's queue, which then goes at once if it has none.
+    pub fn set_queue_expiry(&mut self, name: &str, expires: Option<u64>) -> Result<Completion> {
+        let (vhost, client) = self.vhost();
+        vhost.set_queue_expiry(name, expires, client)
+    }
+
+    /// Returns how many messages went.
+    pub fn purge_queue(&mut self, name: &str) -> Result<(u64, Completion)> {
+        let (vhost, client) = self.vhost();
+        let (count, trace) = vhost.queue_for(name, client)?.run(State::purge);
+        Ok((count, Completion(trace.logged)))
+    }
+
+    /// Returns how many messages went. A missing queue is no error.
+    pub fn delete_queue(&mut self, name: &str, only: DeleteIf) -> Result<(u64, Completion)> {
+        let (vhost, client) = self.vhost();
+        vhost.delete_queue(name, only, client)
+    }
+
+    pub fn bind(&mut self, binding: Binding) -> Result<Bound> {
+        let (vhost, client) = self.vhost();
+        vhost.bind(binding, client)
+    }
+
+    /// Returns whether it existed. A filter's options need not match.
+    pub fn unbind(&mut self, binding: &Binding) -> Result<(bool, Completion)> {
+        let (vhost, client) = self.vhost();
+        vhost.unbind(binding, client)
+    }
+
+    pub fn bindings_of(&mut self, queue: &str) -> Result<Vec<Binding>> {
+        let (vhost, client) = self.vhost();
+        Ok(vhost.bindings_to(vhost.queue_for(queue, client)?.id))
+    }
+
+    /// Puts the retained messages that the binding matches in its queue.
+    pub fn send_retained(&mut self, binding: &Binding) -> Result<()> {
+        let (vhost, client) = self.vhost();
+        vhost.send_retained(binding, client)
+    }
+}

@@ -1,0 +1,11 @@
+//! The way of a message from a publisher to its queues.
+
+mod batch;
+mod dead_letter;
+mod directives;
+mod forward;
+mod walk;
+
+pub(crate) use batch::{Batch, Routed, Sender};
+pub(crate) use directives::{Prepared, prepare};
+pub(crate) use forward::{Progress, forward};

@@ -1,0 +1,230 @@
+//! A queue is a [`State`] behind a short lock. This file is the shell around it: it hands the state's effects to the
+//! log, the timers, the loader and the consumers.
+
+mod backlog;
+mod consumers;
+mod effects;
+mod entry;
+mod hand;
+mod lane;
+mod page;
+mod rules;
+mod state;
+
+pub(crate) use consumers::{ConsumerKey, Terms};
+pub(crate) use effects::{Change, Effects, Load};
+pub(crate) use entry::{Entry, Fate, deadline_after};
+pub(crate) use page::Page;
+pub(crate) use rules::{DEFINING_ARGUMENTS, DeadLetter, Overflow, Rules};
+pub(crate) use state::{Nature, Refusal, Replay, Roots, Squeeze, State, Taken};
+
+use crate::catalog::{Id, Record};
+use crate::clock::{Millis, NEVER};
+use crate::store::{Appender, Location, Log, Position};
+use crate::vhost::Vhost;
+use crate::{Message, QueueSpec, Resource, encoding};
+use page::Pager;
+use parking_lot::{Mutex, MutexGuard};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub(crate) struct Queue {
+    pub id: Id,
+    pub spec: QueueSpec,
+    pub nature: Nature,
+    /// The client that an exclusive queue belongs to.
+    pub owner: Option<Id>,
+    pub vhost: Arc<Vhost>,
+    /// A copy of the state's, for look-ups that take no lock.
+    is_deleted: AtomicBool,
+    locked: Mutex<Locked>,
+}
+
+struct Locked {
+    state: State,
+    /// The time for which the agenda has this queue.
+    timer: Millis,
+    /// What the broker's total counts for it.
+    resident: usize,
+    is_idle: bool,
+}
+
+/// What an operation left behind.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Trace {
+    /// The end of the changes that it logged, or zero.
+    pub logged: Position,
+    pub used_disk: bool,
+    pub has_outgoing: bool,
+}
+
+impl Trace {
+    pub fn add(&mut self, other: Trace) {
+        self.logged = self.logged.max(other.logged);
+        self.used_disk |= other.used_disk;
+        self.has_outgoing |= other.has_outgoing;
+    }
+}
+
+impl Queue {
+    /// `replayed` is its state from before a restart.
+    pub fn new(
+        id: Id,
+        spec: QueueSpec,
+        rules: Rules,
+        owner: Option<Id>,
+        vhost: Arc<Vhost>,
+        replayed: Option<State>,
+    ) -> Queue {
+        let (is_stored, stores_all) = (spec.durable && !spec.exclusive, rules.is_quorum);
+        let nature = Nature { is_stored, stores_all, auto_delete: spec.auto_delete, role: spec.role };
+        let rules = rules.shared();
+        let state = match replayed {
+            Some(state) => state.declared(nature, rules),
+            None => State::new(nature, rules, vhost.node.clock.now()),
+        };
+        let locked = Mutex::new(Locked { state, timer: NEVER, resident: 0, is_idle: false });
+        Queue { id, spec, nature, owner, vhost, is_deleted: false.into(), locked }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    pub fn resource(&self) -> Box<Resource> {
+        self.vhost.resource("queue", self.name())
+    }
+
+    #[inline]
+    pub fn is_deleted(&self) -> bool {
+        self.is_deleted.load(Ordering::Acquire)
+    }
+
+    pub fn read<R>(&self, look: impl FnOnce(&State) -> R) -> R {
+        look(&self.locked.lock().state)
+    }
+
+    /// Runs a command and carries out its effects. If it may have deleted the queue, [`Vhost::reap`] must follow.
+    #[inline]
+    pub fn run<R>(self: &Arc<Self>, command: impl FnOnce(&mut State, &mut Effects) -> R) -> (R, Trace) {
+        let mut effects = Effects::default();
+        let mut locked = self.locked.lock();
+        let result = command(&mut locked.state, &mut effects);
+        locked.is_idle = false;
+        (result, self.conclude(locked, effects, None))
+    }
+
+    /// Empties `arrivals` into the queue. See [`State::enqueue`] for `refused`.
+    pub fn enqueue(self: &Arc<Self>, arrivals: &mut Vec<Entry>, refused: Option<&mut Vec<u64>>, now: Millis) -> Trace {
+        let node = &self.vhost.node;
+        let command = |state: &mut State, effects: &mut Effects| {
+            // Under the queue's lock, so that no checkpoint falls between writing a body and referring to it.
+            if self.nature.is_stored {
+                let mut pager = LogPager::new(&node.log);
+                for entry in arrivals.iter_mut().filter(|entry| self.nature.keeps(entry.durable) && entry.position == 0)
+                {
+                    entry.position = entry.message.as_ref().map_or(0, |message| pager.body(message));
+                }
+            }
+            state.enqueue(arrivals.drain(..), refused, now, effects);
+            state.limit_backlog(node.settings.max_subscription_backlog, effects);
+        };
+        self.run(command).1
+    }
+
+    pub fn tick(self: &Arc<Self>, now: Millis) {
+        let mut effects = Effects::default();
+        let mut locked = self.locked.lock();
+        self.vhost.node.agenda.reschedule(self, std::mem::replace(&mut locked.timer, NEVER), NEVER);
+        locked.state.tick(now, &mut effects);
+        self.conclude(locked, effects, None);
+    }
+
+    /// Moves all that it can to disk, if the queue was not used since the last call.
+    pub fn spill_if_idle(self: &Arc<Self>) {
+        let mut locked = self.locked.lock();
+        if std::mem::replace(&mut locked.is_idle, true) && locked.resident > 0 {
+            self.conclude(locked, Effects::default(), Some(Squeeze::Idle));
+        }
+    }
+
+    /// Returns the durable state, and the position from which the log is not in it.
+    pub fn snapshot(&self, roots: &mut Roots) -> (Position, Vec<Change>) {
+        let locked = self.locked.lock();
+        (self.vhost.node.log.end(), locked.state.snapshot(roots))
+    }
+
+    fn conclude(
+        self: &Arc<Self>,
+        mut locked: MutexGuard<'_, Locked>,
+        effects: Effects,
+        squeeze: Option<Squeeze>,
+    ) -> Trace {
+        let node = &self.vhost.node;
+        let Effects { changes, wake, loads, has_outgoing, freed_disk } = effects;
+        let mut trace = Trace { has_outgoing, ..Trace::default() };
+
+        // Appending is a copy. It comes before unlocking, so that the log's order is the queue's.
+        let mut pager = LogPager::new(&node.log);
+        if !changes.is_empty() {
+            let record = encoding::to_bytes(&Record::Queue(self.id, changes));
+            pager.appender().change(&record);
+            trace.logged = pager.appender().end();
+        }
+        let mut resident = locked.state.resident();
+        if let Some(squeeze) = squeeze.or_else(|| (resident > locked.resident).then(|| node.pressure.squeeze())) {
+            locked.state.spill(squeeze, &mut pager);
+            resident = locked.state.resident();
+        }
+        trace.used_disk = pager.appender.is_some();
+        drop(pager);
+        node.pressure.account(std::mem::replace(&mut locked.resident, resident), resident);
+
+        let is_deleted = locked.state.is_deleted();
+        let deadline = locked.state.deadline();
+        if deadline < locked.timer || is_deleted {
+            node.agenda.reschedule(self, std::mem::replace(&mut locked.timer, deadline), deadline);
+            self.is_deleted.store(is_deleted, Ordering::Release);
+        }
+        drop(locked);
+
+        wake.into_iter().for_each(|waker| waker.wake());
+        loads.into_iter().for_each(|load| node.loads.request(self.clone(), load));
+        if has_outgoing {
+            node.agenda.forward_soon(self.clone());
+        }
+        if trace.used_disk {
+            node.untidiness.note_write();
+        }
+        if freed_disk {
+            node.untidiness.note_garbage();
+        }
+        trace
+    }
+}
+
+/// Locks the log only if something is written.
+struct LogPager<'a> {
+    log: &'a Log,
+    appender: Option<Appender<'a>>,
+}
+
+impl<'a> LogPager<'a> {
+    fn new(log: &'a Log) -> Self {
+        LogPager { log, appender: None }
+    }
+
+    fn appender(&mut self) -> &mut Appender<'a> {
+        self.appender.get_or_insert_with(|| self.log.append())
+    }
+}
+
+impl Pager for LogPager<'_> {
+    fn body(&mut self, message: &Message) -> Position {
+        self.appender().body(message)
+    }
+
+    fn page(&mut self, page: &Page) -> Location {
+        self.appender().page(&encoding::to_bytes(page))
+    }
+}

@@ -1,0 +1,111 @@
+//! What a queue keeps in memory, what it moves to disk, and how that comes back.
+
+use super::{State, outbox};
+use crate::Message;
+use crate::clock::Millis;
+use crate::queue::backlog::Backlog;
+use crate::queue::effects::{Effects, Taker};
+use crate::queue::entry::{Entry, OUTBOX};
+use crate::queue::lane::{PAGE_ENTRIES, Paging, Wanted};
+use crate::queue::page::{self, Page, Pager};
+use crate::store::Location;
+
+/// The messages that a queue keeps while its consumers keep up, and likewise those that they have yet to settle.
+const FLOWING_BYTES: usize = 8 << 20;
+const FLOWING_ENTRIES: usize = 64 * PAGE_ENTRIES;
+/// The messages that it keeps when nobody will want them soon.
+const WAITING_BYTES: usize = 256 << 10;
+
+/// How much memory all queues hold together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Squeeze {
+    None,
+    /// Messages that nobody will want soon go to disk at once.
+    Waiting,
+    /// All messages that have to wait do.
+    All,
+    /// So does the whole index, since this queue is not in use.
+    Idle,
+}
+
+impl State {
+    /// The bytes that could be moved to disk.
+    pub fn resident(&self) -> usize {
+        let of = |backlog: &Backlog| backlog.resident() + backlog.hot_entries() * size_of::<Entry>();
+        of(&self.ready) + self.rare.as_ref().map_or(0, |rare| of(&rare.outbox)) + self.aside_resident
+    }
+
+    pub fn spill(&mut self, squeeze: Squeeze, pager: &mut dyn Pager) {
+        spill_backlog(&mut self.ready, self.consumers.count() > 0, squeeze, pager);
+        if let Some(rare) = &mut self.rare {
+            spill_backlog(&mut rare.outbox, true, squeeze, pager);
+        }
+        if self.aside_resident > if squeeze >= Squeeze::All { 0 } else { FLOWING_BYTES } {
+            let unsettled = self.unsettled.values_mut().rev().map(|unsettled| &mut unsettled.entry);
+            let held = self.rare.iter_mut().flat_map(|rare| rare.held.values_mut().rev());
+            page::evict(unsettled.chain(held), &mut self.aside_resident, pager);
+        }
+    }
+
+    pub(super) fn backlog_of(&mut self, lane: u32) -> &mut Backlog {
+        if lane == OUTBOX { &mut self.rare().outbox } else { &mut self.ready }
+    }
+
+    pub(super) fn insert_page(&mut self, wanted: &Wanted, mut page: Option<Page>) {
+        page.iter_mut().for_each(|page| page.keep_survivors(self.restarted_at));
+        self.backlog_of(wanted.lane).load(wanted, page);
+    }
+
+    pub fn page_loaded(&mut self, wanted: &Wanted, page: Option<Page>, now: Millis, effects: &mut Effects) {
+        self.is_loading_page = false;
+        self.insert_page(wanted, page);
+        self.advance(now, effects);
+        self.consumers.wake_getters(effects);
+    }
+
+    pub fn missing_messages(&self, taker: Taker) -> Vec<Location> {
+        let hand = match taker {
+            Taker::Consumer(key) => self.consumers.all.get(key).map(|consumer| &consumer.hand),
+            Taker::Outbox => self.rare.as_ref().map(|rare| &rare.outgoing),
+        };
+        hand.map(|hand| hand.missing()).unwrap_or_default()
+    }
+
+    pub fn messages_loaded(
+        &mut self,
+        taker: Taker,
+        read: impl Iterator<Item = (Location, Option<Message>)>,
+        now: Millis,
+        effects: &mut Effects,
+    ) {
+        let mut lost = Vec::new();
+        match taker {
+            Taker::Consumer(key) => {
+                let Some(consumer) = self.consumers.all.get_mut(key) else { return };
+                let needs = consumer.hand.fill(read, &mut lost);
+                consumer.signal(key, needs, effects);
+                consumer.owed -= lost.iter().filter(|entry| consumer.terms.ack.applies_to(entry)).count() as u32;
+                self.consumers.review(key);
+            }
+            Taker::Outbox => outbox::signal(self.rare().outgoing.fill(read, &mut lost), effects),
+        }
+        for entry in lost {
+            tracing::error!(position = entry.position, "a message can't be read, and is skipped");
+            effects.removed(&entry);
+        }
+        self.advance(now, effects);
+    }
+}
+
+fn spill_backlog(backlog: &mut Backlog, has_takers: bool, squeeze: Squeeze, pager: &mut dyn Pager) {
+    let is_flowing = has_takers && !backlog.is_paged();
+    let (bytes, entries, least_entries) = match squeeze {
+        Squeeze::None | Squeeze::Waiting if is_flowing => (FLOWING_BYTES, FLOWING_ENTRIES, PAGE_ENTRIES),
+        Squeeze::None => (WAITING_BYTES, 2 * PAGE_ENTRIES, PAGE_ENTRIES),
+        Squeeze::Waiting | Squeeze::All => (0, 0, 16),
+        Squeeze::Idle => (0, 0, 4),
+    };
+    if backlog.resident() > bytes || backlog.hot_entries() > entries {
+        backlog.spill(Paging { least_entries, even_in_use: squeeze == Squeeze::Idle }, pager);
+    }
+}

@@ -1,0 +1,107 @@
+//! Declaring and deleting exchanges.
+
+use super::{Alteration, RESERVED_PREFIX, Vhost};
+use crate::arguments::Comparison;
+use crate::catalog::{Definition, Edit, Id};
+use crate::routing::Exchange;
+use crate::{Completion, Error, ExchangeSpec, Result, TOPIC_EXCHANGE};
+use std::sync::Arc;
+
+/// Names, types, and whether they are internal.
+const BUILT_IN: [(&str, &str, bool); 8] = [
+    ("", "direct", false),
+    ("amq.direct", "direct", false),
+    ("amq.fanout", "fanout", false),
+    (TOPIC_EXCHANGE, "topic", false),
+    ("amq.headers", "headers", false),
+    ("amq.match", "headers", false),
+    ("amq.rabbitmq.trace", "topic", true),
+    ("amq.rabbitmq.log", "topic", true),
+];
+
+impl Vhost {
+    pub(super) fn add_built_in_exchanges(&self) {
+        for (name, kind, internal) in BUILT_IN {
+            let spec =
+                ExchangeSpec { name: name.into(), kind: kind.into(), durable: true, internal, ..Default::default() };
+            self.restore_exchange(self.node.new_id(), spec).expect("the built-in exchanges are valid");
+        }
+    }
+
+    /// Adds an exchange whose definition needs no storing.
+    pub fn restore_exchange(&self, id: Id, spec: ExchangeSpec) -> Result<()> {
+        self.exchanges.insert(spec.name.clone(), Arc::new(Exchange::new(id, spec, self)?));
+        Ok(())
+    }
+
+    pub fn find_exchange(&self, name: &str) -> Option<Arc<Exchange>> {
+        self.exchanges.get(name).map(|found| found.clone())
+    }
+
+    pub fn exchange(&self, name: &str) -> Result<Arc<Exchange>> {
+        self.find_exchange(name).ok_or_else(|| Error::NotFound(self.resource("exchange", name)))
+    }
+
+    pub fn declare_exchange(self: &Arc<Self>, spec: ExchangeSpec) -> Result<Completion> {
+        if spec.name.is_empty() {
+            return Err(Error::DefaultExchange);
+        }
+        let declared = self.alter(|alteration| {
+            let new = Exchange::new(self.node.new_id(), spec, self)?;
+            alteration.is_durable = new.spec.durable;
+            if let Some(current) = self.find_exchange(new.name()) {
+                return self.check_equivalent(&new.spec, &current.spec);
+            }
+            self.check_unreserved("exchange", new.name())?;
+            if new.spec.durable {
+                alteration
+                    .edits
+                    .push(Edit::define(new.id, &Definition::Exchange { vhost: self.id, spec: new.spec.clone() }));
+            }
+            self.exchanges.insert(new.name().into(), Arc::new(new));
+            Ok(())
+        });
+        Ok(declared?.1)
+    }
+
+    fn check_equivalent(&self, received: &ExchangeSpec, current: &ExchangeSpec) -> Result<()> {
+        let compare = Comparison { resource: &|| self.resource("exchange", &current.name) };
+        compare.field("type", &received.kind, &current.kind)?;
+        compare.field("durable", received.durable, current.durable)?;
+        compare.field("auto_delete", received.auto_delete, current.auto_delete)?;
+        compare.field("internal", received.internal, current.internal)?;
+        compare.arguments(&Exchange::DEFINING_ARGUMENTS, &received.arguments, &current.arguments)
+    }
+
+    pub fn delete_exchange(self: &Arc<Self>, name: &str, if_unused: bool) -> Result<Completion> {
+        if name.is_empty() {
+            return Err(Error::DefaultExchange);
+        } else if name.starts_with(RESERVED_PREFIX) {
+            return Err(Error::SystemExchange(self.resource("exchange", name)));
+        }
+        let deleted = self.alter(|alteration| {
+            match self.find_exchange(name) {
+                Some(found) if if_unused && found.route_count() > 0 => {
+                    return Err(Error::InUse(self.resource("exchange", name)));
+                }
+                Some(found) => alteration.remove_exchanges(vec![found]),
+                None => alteration.is_durable = true,
+            }
+            Ok(())
+        });
+        Ok(deleted?.1)
+    }
+}
+
+impl Alteration<'_> {
+    /// Removes these, and the auto-delete exchanges that lose their last binding by it.
+    pub(super) fn remove_exchanges(&mut self, mut doomed: Vec<Arc<Exchange>>) {
+        while let Some(exchange) = doomed.pop() {
+            if self.vhost.exchanges.remove(exchange.name()).is_some() {
+                self.edits.extend(exchange.spec.durable.then(|| Edit::remove(exchange.id)));
+                let routes = exchange.routes().into_iter().chain(self.topology.routes_to(exchange.id));
+                doomed.extend(routes.collect::<Vec<_>>().iter().filter_map(|route| self.remove_route(route)));
+            }
+        }
+    }
+}

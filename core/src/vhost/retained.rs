@@ -1,0 +1,149 @@
+//! The last retained message of each topic. All are in the log; only the first few megabytes stay in memory too.
+
+use super::Vhost;
+use crate::catalog::{Id, Record};
+use crate::clock::Millis;
+use crate::queue::{Entry, Roots};
+use crate::routing::{Part, levels, parts};
+use crate::store::Position;
+use crate::{Binding, Destination, Message, Result, Syntax, TopicTrie, encoding};
+use parking_lot::RwLock;
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+const RESIDENT_BYTES: usize = 4 << 20;
+/// Entries go to the subscriber's queue in portions, so that it can page them out as they come.
+const PORTION: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Retained(RwLock<Topics>);
+
+#[derive(Default)]
+struct Topics {
+    by_key: BTreeMap<Box<[u8]>, Entry>,
+    resident: usize,
+}
+
+impl Topics {
+    fn set(&mut self, key: &[u8], entry: Option<Entry>) {
+        self.resident += entry.as_ref().map_or(0, Entry::resident);
+        let old = match entry {
+            Some(entry) => self.by_key.insert(key.into(), entry),
+            None => self.by_key.remove(key),
+        };
+        self.resident -= old.as_ref().map_or(0, Entry::resident);
+    }
+
+    /// Visits the matches in order. Past a key that differs from a word of the pattern, it seeks instead of scanning.
+    fn for_each_match(&self, pattern: &[u8], syntax: Syntax, mut visit: impl FnMut(&Entry)) {
+        let mut trie = TopicTrie::default();
+        trie.update(pattern, syntax, |value| *value = Some(()));
+        let fixed: Vec<_> = parts(pattern, syntax).take_while(|part| *part != Part::Many).collect();
+        let mut range = self.by_key.range::<[u8], _>(..);
+        while let Some((key, entry)) = range.next() {
+            match next_candidate(key, &fixed) {
+                Candidate::This => trie.for_each_match(key, |()| visit(entry)),
+                Candidate::From(start) => {
+                    range = self.by_key.range::<[u8], _>((Bound::Included(&*start), Bound::Unbounded))
+                }
+                Candidate::None => return,
+            }
+        }
+    }
+}
+
+enum Candidate {
+    This,
+    From(Vec<u8>),
+    None,
+}
+
+/// Where the next key lies that can match a pattern that starts with `fixed`.
+fn next_candidate(key: &[u8], fixed: &[Part<'_>]) -> Candidate {
+    let mut start = 0;
+    for (level, part) in levels(key).zip(fixed) {
+        if let Part::Word(word) = *part
+            && !level.starts_with(word)
+        {
+            let (parent, rest) = key.split_at(start);
+            return match parent.split_last() {
+                _ if rest < word => Candidate::From([parent, word].concat()),
+                // The byte after `.` ends all that is under the parent.
+                Some((_, name)) => Candidate::From([name, b"/"].concat()),
+                None => Candidate::None,
+            };
+        }
+        start += level.len() + 1;
+    }
+    Candidate::This
+}
+
+impl Retained {
+    pub fn count(&self) -> usize {
+        self.0.read().by_key.len()
+    }
+
+    pub fn replay(&mut self, key: &[u8], entry: Option<Entry>) {
+        self.0.get_mut().set(key, entry);
+    }
+}
+
+impl Vhost {
+    /// Keeps a message for its topic, or forgets the topic if the body is empty. Returns the end of the change.
+    pub fn retain(&self, message: &Message, now: Millis) -> Position {
+        let mut topics = self.retained.0.write();
+        let mut appender = self.node.log.append();
+        let entry = (!message.body().is_empty()).then(|| {
+            let entry = Entry { position: appender.body(message), retained: true, ..Entry::new(message.clone(), now) };
+            if topics.resident + entry.resident() <= RESIDENT_BYTES { entry } else { entry.without_message() }
+        });
+        let record =
+            Record::Retained { vhost: self.id, key: message.key(), entry: entry.as_ref().map(Entry::without_message) };
+        appender.change(&encoding::to_bytes(&record));
+        let end = appender.end();
+        drop(appender);
+        topics.set(message.key(), entry);
+        self.node.untidiness.note_garbage();
+        end
+    }
+
+    pub fn send_retained(&self, binding: &Binding, client: Option<Id>) -> Result<()> {
+        let Destination::Queue(name) = &binding.destination else { return Ok(()) };
+        let queue = self.queue_for(name, client)?;
+        let now = self.node.clock.now();
+        let mut portion = Vec::new();
+        // Held throughout: a checkpoint looks here before it looks at queues, so it sees each body in one of them.
+        let topics = self.retained.0.read();
+        topics.for_each_match(&binding.key, Syntax::of(binding.filter), |entry| {
+            let qos = binding.filter.map_or(entry.qos, |filter| filter.qos.min(entry.qos));
+            portion.extend((entry.deadline > now).then(|| Entry { qos, ..entry.clone() }));
+            if portion.len() == PORTION {
+                queue.enqueue(&mut portion, Some(&mut Vec::new()), now);
+            }
+        });
+        if !portion.is_empty() {
+            queue.enqueue(&mut portion, Some(&mut Vec::new()), now);
+        }
+        Ok(())
+    }
+
+    /// Drops what has expired, and shows the rest to `write` with the position from which the log is not in it.
+    pub fn snapshot_retained(&self, roots: &mut Roots, mut write: impl FnMut(Position, Record<'_>)) {
+        let now = self.node.clock.now();
+        let mut expired = Vec::new();
+        let topics = self.retained.0.upgradable_read();
+        let as_of = self.node.log.end();
+        for (key, entry) in &topics.by_key {
+            if entry.deadline <= now {
+                expired.push(key.clone());
+            } else {
+                roots.messages.extend(entry.location());
+                write(as_of, Record::Retained { vhost: self.id, key, entry: Some(entry.without_message()) });
+            }
+        }
+        if !expired.is_empty() {
+            let mut topics = parking_lot::RwLockUpgradableReadGuard::upgrade(topics);
+            expired.iter().for_each(|key| topics.set(key, None));
+        }
+    }
+}
