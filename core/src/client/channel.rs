@@ -37,6 +37,7 @@ pub struct Channel {
     pub(super) getting: Option<u32>,
     /// The position for which the log will wake this channel.
     awaited: Cell<Position>,
+    written: Position,
 }
 
 /// Borrowed from the thread between the first staged operation and the flush, so that an idle channel holds nothing.
@@ -85,6 +86,7 @@ impl Channel {
             shared_prefetch: 0,
             getting: None,
             awaited: Cell::new(0),
+            written: 0,
         }
     }
 
@@ -121,7 +123,13 @@ impl Channel {
             }
         }
         node.agenda.note_traffic();
+        self.written = self.written.max(end);
         Completion(end)
+    }
+
+    /// Covers what every flush so far wrote, those that other operations made included.
+    pub fn written(&self) -> Completion {
+        Completion(self.written)
     }
 
     /// If not, the channel is woken when it is.

@@ -34,6 +34,11 @@ impl Output {
         Output { frame_ends: Some(Vec::new()), ..Output::default() }
     }
 
+    /// Whether frames are sent apart, as over WebSocket.
+    pub fn is_framed(&self) -> bool {
+        self.frame_ends.is_some()
+    }
+
     /// The buffer to append to.
     #[inline]
     pub fn buffer(&mut self) -> &mut Vec<u8> {
