@@ -1,10 +1,11 @@
 //! Stored headers in the neutral form.
 
-use super::names::{APPLICATION_PREFIX, Name, REPLY_TOPIC};
+use super::names::{APPLICATION_PREFIX, Name, PAYLOAD_FORMAT, REPLY_TOPIC};
 use super::stored_headers;
 use crate::codec::escape::binary;
 use crate::codec::{Destination, number};
-use trivium_core::{Properties, TOPIC_EXCHANGE, Text, Value};
+use foldhash::HashSet;
+use trivium_core::{Properties, TOPIC_EXCHANGE, Table, Text, Value};
 
 pub fn read(stored: &[u8]) -> Properties<'_> {
     let mut properties = Properties::default();
@@ -23,6 +24,7 @@ pub fn read(stored: &[u8]) -> Properties<'_> {
             Name::AppId => properties.app_id = Some(value),
             Name::MessageId => properties.message_id = Some(value),
             Name::ClusterId => properties.cluster_id = Some(value),
+            _ if *name == *PAYLOAD_FORMAT.as_bytes() => properties.body_is_text = Some(*value == *b"1"),
             _ => {
                 if *name == *REPLY_TOPIC.as_bytes() {
                     properties.reply_topic.get_or_insert_with(|| value.clone());
@@ -31,7 +33,18 @@ pub fn read(stored: &[u8]) -> Properties<'_> {
             }
         }
     }
+    keep_first_values(&mut properties.headers);
     properties
+}
+
+/// In STOMP a name that repeats has its first value.
+fn keep_first_values(Table(fields): &mut Table<'_>) {
+    const FEW: usize = 16;
+    let repeats = |at: usize| fields[..at].iter().any(|(name, _)| *name == fields[at].0);
+    if fields.len() > FEW || (1..fields.len()).any(repeats) {
+        let mut seen = HashSet::default();
+        fields.retain(|(name, _)| seen.insert(name.clone()));
+    }
 }
 
 fn read_reply_to<'a>(value: Text<'a>, properties: &mut Properties<'a>) {

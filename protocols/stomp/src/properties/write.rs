@@ -1,6 +1,6 @@
 //! Properties as the headers of a MESSAGE.
 
-use super::names::{APPLICATION_PREFIX, Name, REPLY_TOPIC};
+use super::names::{APPLICATION_PREFIX, Name, PAYLOAD_FORMAT, REPLY_TOPIC};
 use super::{STORED_VERSION, stored_headers};
 use crate::codec::destination::{REPLY_QUEUE, TOPIC};
 use crate::codec::{Destination, HeaderWriter};
@@ -41,6 +41,9 @@ pub fn write_neutral(properties: &Properties<'_>, headers: &mut HeaderWriter<'_>
         if let Some(number) = number {
             headers.number(name, number);
         }
+    }
+    if properties.body_is_text == Some(true) && properties.headers.get(PAYLOAD_FORMAT).is_none() {
+        headers.raw(PAYLOAD_FORMAT, b"1");
     }
     write_reply_to(properties, headers);
     for (name, value) in properties.headers.iter() {

@@ -49,9 +49,16 @@ impl Link {
 
     /// Sends the frame's receipt, if it asks for one.
     pub fn receipt_after(&mut self, frame: &Frame<'_>, completion: Completion) {
-        self.wrote(completion);
-        if let Some(id) = frame.raw("receipt") {
-            self.answer_after(Answer::Receipt(ReceiptId::from_slice(id)), completion);
+        match frame.raw("receipt") {
+            Some(id) => self.answer_after(Answer::Receipt(ReceiptId::from_slice(id)), completion),
+            None => self.hold_answers(completion),
+        }
+    }
+
+    /// Makes the answers to later frames wait for `completion`.
+    pub fn hold_answers(&mut self, completion: Completion) {
+        if completion != Completion::DONE {
+            self.channel.confirm_after(self.answers.new_token(), completion);
         }
     }
 

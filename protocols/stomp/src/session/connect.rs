@@ -67,7 +67,7 @@ impl Handshake {
         out.push(b'\n');
         end_frame(output);
 
-        let grace = self.broker.settings().web_heartbeat_grace;
+        let grace = if output.is_framed() { self.broker.settings().web_heartbeat_grace } else { Duration::ZERO };
         let link = Link::new(client, self.waker.clone(), *version, &session, self.peer.address);
         Poll::Ready(Ok((link, heart_beats.liveness(grace, now))))
     }

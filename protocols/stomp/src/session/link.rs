@@ -20,8 +20,6 @@ pub struct Link {
     pub answers: Answers,
     pub subscriptions: Subscriptions,
     pub transactions: Transactions,
-    /// Covers all that this connection has written.
-    written: Completion,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +43,6 @@ impl Link {
             answers: Answers::default(),
             subscriptions: Subscriptions::new(session),
             transactions: Transactions::default(),
-            written: Completion::DONE,
         }
     }
 
@@ -70,7 +67,7 @@ impl Link {
     /// The receipt for a DISCONNECT vouches for every frame before it, so it waits for all that they wrote.
     fn disconnect(&mut self, frame: &Frame<'_>) {
         self.flush();
-        self.receipt_after(frame, self.written);
+        self.receipt_after(frame, self.channel.written());
         self.answer_after(Answer::Close, Completion::DONE);
         self.phase = Phase::Closing;
     }
@@ -86,14 +83,9 @@ impl Link {
         self.answer_after(Answer::Error(refusal), Completion::DONE);
     }
 
-    /// Call before an operation that would flush by itself, whose completion would be lost.
+    /// What it writes is waited for through the channel's tokens.
     pub fn flush(&mut self) {
-        let completion = self.channel.flush();
-        self.wrote(completion);
-    }
-
-    pub fn wrote(&mut self, completion: Completion) {
-        self.written = self.written.max(completion);
+        let _unawaited = self.channel.flush();
     }
 
     pub fn poll(&mut self, output: &mut Output) -> Result<()> {

@@ -78,10 +78,8 @@ impl Link {
     /// Makes the queue if it is missing. Later receipts wait until that is safe.
     #[cold]
     fn ensure_queue(&mut self, frame: &Frame<'_>, name: &[u8]) -> Result<()> {
-        self.flush();
         let completion = self.channel.ensure_queue(queues::shared(frame, name)?)?.completion;
-        self.wrote(completion);
-        self.channel.confirm_after(self.answers.new_token(), completion);
+        self.hold_answers(completion);
         Ok(())
     }
 

@@ -36,7 +36,6 @@ impl Link {
             return Err(Refusal::fatal("Invalid header", "retained:true needs a /topic/ destination"));
         }
 
-        self.flush();
         let (queue, completion) = match &destination {
             Destination::Queue(name) => {
                 let queue = self.channel.ensure_queue(queues::shared(frame, name)?)?;
@@ -46,11 +45,13 @@ impl Link {
             Destination::Exchange { name, key } => self.bind_queue(frame, name, key, wants_retained)?,
             Destination::TempQueue => return Err(Refusal::bad_destination(&text, BadDestination::TempQueue)),
         };
-        self.wrote(completion);
         let owns_queue = matches!(destination, Destination::Exchange { .. });
         let subscription = Subscription { tag, acks, destination: raw.into(), queue, owns_queue };
         let start = Start { subscription, options };
-        let Some(receipt) = frame.raw("receipt") else { return self.start(start).map(drop) };
+        let Some(receipt) = frame.raw("receipt") else {
+            self.hold_answers(completion);
+            return self.start(start).map(drop);
+        };
         self.phase = Phase::Subscribing;
         self.answer_after(Answer::Subscribed(Box::new((start, ReceiptId::from_slice(receipt)))), completion);
         self.flush();
@@ -96,7 +97,6 @@ impl Link {
         let id = match self.subscriptions.find(&tag) {
             Some(id) => id,
             None => {
-                self.flush();
                 let queue = self.channel.generate_queue(queues::temporary())?.name;
                 let subscription =
                     Subscription { tag, acks: Acks::Auto, destination: destination.into(), queue, owns_queue: true };
@@ -117,11 +117,9 @@ impl Link {
             let detail = format!("there is no subscription '{}'", name.escape_ascii());
             return Err(Refusal::mild("No subscription found", detail));
         };
-        self.flush();
         self.channel.cancel(id);
         // No ACK can name its deliveries any more.
         self.channel.settle(Tags::Of(id), Settlement::Requeue)?;
-        self.flush();
         let completion = match ends_for_good && subscription.owns_queue {
             true => self.channel.delete_queue(&subscription.queue, DeleteIf::default())?.1,
             false => Completion::DONE,

@@ -62,7 +62,6 @@ impl Link {
 
     pub fn commit(&mut self, frame: &Frame<'_>) -> Result<()> {
         let open = self.transactions.close(frame)?;
-        self.flush();
         let (outcome, completion) = self.channel.commit(open.work, |_, _| {});
         if outcome == Outcome::Refused {
             return Err(Refusal::queue_full());
