@@ -3,7 +3,7 @@
 use super::start;
 use crate::clients::amqp::{Amqp, assert_refused, table};
 use crate::clients::raw_amqp::{HEARTBEAT, PROTOCOL_HEADER, RawAmqp, frame, method, method_frame};
-use crate::harness::Broker;
+use crate::harness::{Broker, Launch};
 use amq_protocol::frame::AMQPFrame;
 use amq_protocol::protocol::{AMQPClass, connection};
 
@@ -107,6 +107,13 @@ async fn refuses_steps_out_of_turn() {
     let mut raw = RawAmqp::log_in(&broker).await;
     raw.send(1, method!(channel::Open)).await;
     raw.expect_close(503, "not open yet").await;
+}
+
+#[tokio::test]
+async fn a_handshake_has_a_deadline() {
+    let broker = Launch::new().args(&["--handshake-timeout", "100ms"]).start();
+    assert_eq!(RawAmqp::connect(&broker).await.read_to_end().await, b"");
+    assert!(broker.log().contains("handshake timed out"));
 }
 
 #[tokio::test]
