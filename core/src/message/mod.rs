@@ -164,7 +164,13 @@ impl Message {
     /// format as it is; for anything else it asks [`Client::properties`](crate::Client::properties).
     #[inline]
     pub fn untouched_properties(&self) -> Option<(FormatId, &[u8])> {
-        self.part(2).is_empty().then(|| (self.head().format, self.part(3)))
+        self.part(2).is_empty().then(|| self.original_properties())
+    }
+
+    /// The properties as they arrived, whatever the broker has to add to them.
+    #[inline]
+    pub fn original_properties(&self) -> (FormatId, &[u8]) {
+        (self.head().format, self.part(3))
     }
 
     /// The bytes of all its parts.

@@ -74,11 +74,10 @@ impl Settle {
     #[inline]
     pub fn parse(id: MethodId, arguments: &[u8]) -> Result<Settle, Malformed> {
         let (tag, [first, second]) = whole((be_u64, bits).parse(arguments))?;
-        let refusal = |requeue| if requeue { Settlement::Requeue } else { Settlement::Reject };
         let (multiple, settlement) = match id {
             MethodId::ACK => (first, Settlement::Ack),
-            MethodId::REJECT => (false, refusal(first)),
-            _ => (first, refusal(second)),
+            MethodId::REJECT => (false, if first { Settlement::Fail } else { Settlement::Reject }),
+            _ => (first, if second { Settlement::Requeue } else { Settlement::Reject }),
         };
         let tags = match (multiple, tag) {
             (false, _) => Tags::One(tag),

@@ -60,8 +60,8 @@ impl Encoder<'_> {
     #[inline(never)]
     fn write_translated(&self, envelope: Envelope<'_>, message: &Message, remarks: Remarks, out: &mut Vec<u8>) {
         let mut neutral = self.client.properties(message);
-        let original = match message.untouched_properties() {
-            Some((FORMAT_ID, encoded)) => BasicProperties::parse(encoded).ok(),
+        let original = match message.original_properties() {
+            (FORMAT_ID, encoded) => BasicProperties::parse(encoded).ok(),
             _ => {
                 neutral.persistent = neutral.persistent.or(implied_persistence(message));
                 foreign::adapt(&mut neutral, self.client);
