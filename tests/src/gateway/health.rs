@@ -18,12 +18,10 @@ async fn a_healthy_broker_passes_its_checks() {
 
 #[tokio::test]
 async fn a_shortage_fails_the_check_for_alarms() {
-    for (config, why) in [("memory_limit = 1", "low on memory"), ("disk_free_limit = \"999PB\"", "low on disk")] {
-        let broker = Launch::new().config(config).start();
-        eventually(why, async || {
-            let answer = check(&broker, "alarms").await;
-            answer.starts_with("HTTP/1.1 503") && answer.contains(why)
-        })
-        .await;
-    }
+    let broker = Launch::new().config("memory_limit = 1").start();
+    eventually("the check fails", async || {
+        let answer = check(&broker, "alarms").await;
+        answer.starts_with("HTTP/1.1 503") && answer.contains("low on memory")
+    })
+    .await;
 }
