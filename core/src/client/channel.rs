@@ -198,11 +198,12 @@ pub(super) fn release(mut staging: Box<Staging>) {
 impl Drop for Channel {
     fn drop(&mut self) {
         self.flush_first();
-        // Subscriptions end first, so that what is requeued is not dealt to them again.
-        let ids: Vec<_> = self.subscriptions.iter().map(|(id, _)| SubscriptionId(id as u32)).collect();
-        self.end_subscriptions(&ids);
+        // Subscriptions end last, or the consumer that takes over would get newer messages before the requeued ones.
+        self.pause_subscriptions();
         self.unsettled.values_mut().for_each(|outstanding| outstanding.is_reserved = false);
         self.settle(Tags::All, Settlement::Fail).ok();
         self.flush_first();
+        let ids: Vec<_> = self.subscriptions.iter().map(|(id, _)| SubscriptionId(id as u32)).collect();
+        self.end_subscriptions(&ids);
     }
 }

@@ -79,6 +79,15 @@ impl Channel {
         self.end_subscriptions(&[subscription]);
     }
 
+    pub(super) fn pause_subscriptions(&mut self) {
+        self.starved.clear();
+        for (_, Subscription { queue, consumer, .. }) in &self.subscriptions {
+            if let Some(consumer) = consumer {
+                queue.run(|state, _| state.pause(*consumer as ConsumerKey));
+            }
+        }
+    }
+
     pub(super) fn end_subscriptions(&mut self, ids: &[SubscriptionId]) {
         let now = self.now();
         for &SubscriptionId(id) in ids {

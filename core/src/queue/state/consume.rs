@@ -87,6 +87,14 @@ impl State {
         self.advance(now, effects);
     }
 
+    /// Deals no more to a consumer that is about to go. A single active one stays the active one.
+    pub fn pause(&mut self, key: ConsumerKey) {
+        self.consumers.all[key].is_paused = true;
+        let hand = self.consumers.empty_hand(key);
+        self.put_back(hand);
+        self.consumers.review(key);
+    }
+
     /// Whether a getter that has nothing to take should wait for the disk.
     pub fn is_loading_for(&self, key: ConsumerKey) -> bool {
         !self.consumers.all[key].hand.entries().is_empty() || self.is_loading_page && !self.ready.is_empty()
