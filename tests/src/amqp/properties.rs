@@ -137,7 +137,7 @@ async fn bad_properties_close_the_channel() {
         (persistent().with_expiration("soon".into()), "invalid expiration 'soon': no_integer"),
         (persistent().with_expiration("-1".into()), "invalid expiration '-1': {value_negative,-1}"),
         (persistent().with_user_id("bob".into()), "user_id property set to 'bob' but authenticated user was 'guest'"),
-        (with_headers(table! { "CC" => "not an array" }), "CC"),
+        (with_headers(table! { "CC" => 1 }), "CC"),
         (with_headers(table! { "x-opt-delivery-delay" => "soon" }), "x-opt-delivery-delay"),
     ] {
         assert_refused(amqp.sibling().await.try_publish("amq.direct", "q", "", properties).await, 406, text);

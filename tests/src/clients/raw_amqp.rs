@@ -50,7 +50,8 @@ pub fn header_frame(channel: u16, body_size: usize, properties: BasicProperties)
 pub fn publish_frames(channel: u16, queue: &str, body: &[u8], properties: BasicProperties) -> Vec<u8> {
     let method = method_frame(channel, method!(basic::Publish { routing_key: queue }));
     let body_frames = body.chunks(4088).map(|chunk| frame(BODY, channel, chunk));
-    [method, header_frame(channel, body.len(), properties)].into_iter().chain(body_frames).flatten().collect()
+    let header = header_frame(channel, body.len(), properties);
+    [method, header].into_iter().chain(body_frames).collect::<Vec<_>>().concat()
 }
 
 pub struct RawAmqp {
