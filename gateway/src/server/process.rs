@@ -23,6 +23,8 @@ pub fn start_logging(level: LevelFilter, format: LogFormat) {
 
 /// The allocator gives memory back only in the course of other work, so a burst before a silence would stay resident.
 pub fn start_returning_memory() -> io::Result<()> {
+    // Only its owner can release a page, and that thread may be asleep. So each may take back only a few full ones.
+    mimalloc::option_set(mimalloc::sys::mi_option_page_max_reclaim, 2);
     let give_back = || {
         loop {
             thread::sleep(RETURN_MEMORY_EVERY);
