@@ -10,7 +10,7 @@ use trivium_core::session::{Output, Session, Status};
 const MAX_CHUNK: usize = 256 * 1024;
 const MIN_CHUNK: usize = 8 * 1024;
 /// Chunks shrink when one takes longer than this, as small messages for many queues do, since other clients wait.
-const TIME_SLICE: Duration = Duration::from_micros(1000);
+const TIME_SLICE: Duration = Duration::from_micros(400);
 /// A paused session's socket is read this far, which shows whether the peer has gone.
 const READ_AHEAD: usize = 8 * 1024;
 /// A shorter tail is copied out of the buffer. With a longer one, the connection takes the buffer over.
