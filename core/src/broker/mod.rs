@@ -108,6 +108,11 @@ impl Broker {
         Ok(Broker(Arc::new(Running { shared, threads: Mutex::new(Some(Threads { stop, scribe, others })) })))
     }
 
+    #[cfg(test)]
+    fn without_threads(shared: Arc<Shared>) -> Broker {
+        Broker(Arc::new(Running { shared, threads: None.into() }))
+    }
+
     /// Syncs, writes a last checkpoint and stops the threads. Blocks. Call after all sessions are dropped.
     pub fn close(&self) -> io::Result<()> {
         self.0.close()

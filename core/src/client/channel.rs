@@ -164,7 +164,7 @@ impl Channel {
 
     /// Keeps the order of operations. Whoever waits for what was staged does so through a confirm.
     #[inline]
-    pub(super) fn flush_first(&mut self) {
+    pub(crate) fn flush_first(&mut self) {
         let _unawaited = self.flush();
     }
 }

@@ -6,6 +6,9 @@ mod hashing;
 mod headers;
 mod trie;
 
+#[cfg(test)]
+pub(crate) mod tests;
+
 pub use binding::{Binding, Destination, Filter};
 pub(crate) use exchange::{Exchange, Query, Route, Target};
 pub(crate) use trie::{Part, levels, parts};

@@ -147,3 +147,34 @@ impl Vhost {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::routing::tests::{dotted, matches};
+    use crate::{Draft, Label};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn seeking_skips_no_match(
+            keys in prop::collection::btree_set(dotted(&["a", "a-", "a/", "ab", "b", "", "$s"]), 0..150),
+            pattern in dotted(&["a", "a-", "ab", "b", "", "$s", "+", "+", "#"]),
+        ) {
+            let mut topics = Topics::default();
+            for key in &keys {
+                let draft = Draft { label: Label { key: key.as_bytes(), ..Label::default() }, ..Draft::default() };
+                topics.set(key.as_bytes(), Some(Entry::new(Message::new(&draft, 0), 0)));
+            }
+            let mut found = Vec::new();
+            topics.for_each_match(pattern.as_bytes(), Syntax::Filter, |entry| {
+                found.push(String::from_utf8_lossy(entry.message.as_ref().unwrap().key()).into_owned());
+            });
+            let expected: Vec<_> = keys.into_iter().filter(|key| matches(&pattern, Syntax::Filter, key)).collect();
+            prop_assert_eq!(found, expected);
+        }
+    }
+}
