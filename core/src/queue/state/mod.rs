@@ -224,9 +224,11 @@ impl State {
     fn advance(&mut self, now: Millis, effects: &mut Effects) {
         if !self.ready.is_empty() {
             // Dealing comes first in asking for a page, so that a long search for expired entries can't starve it.
-            let dealing = self.deal(now, effects).and_then(|()| self.trim(effects));
+            let dealing = self.deal(now, effects);
             let expiring = if self.ready.due() <= now { self.expire(now, effects) } else { Ok(()) };
-            self.request_page(dealing.and(expiring), effects);
+            // Trimming comes last, so that no live message makes room for an expired one.
+            let trimming = self.trim(effects);
+            self.request_page(dealing.and(trimming).and(expiring), effects);
         }
         if self.rare.is_some() {
             self.feed_outbox(effects);
