@@ -97,3 +97,16 @@ async fn a_long_reply_text_is_cut_between_characters() {
     raw.send(1, method!(basic::Get { queue: "é".repeat(127) })).await;
     raw.expect_channel_close(1, 404, "no queue 'éé").await;
 }
+
+#[tokio::test]
+async fn publishes_that_never_finish_cannot_fill_the_memory() {
+    let broker = Broker::start();
+    let mut raw = RawAmqp::open(&broker).await;
+    for channel in 2..=18 {
+        raw.open_channel(channel).await;
+        raw.send(channel, method!(basic::Publish)).await;
+        raw.write(&header_frame(channel, 16 << 20, BasicProperties::default())).await;
+        raw.write(&frame(BODY, channel, &[0; 131_000]).repeat(128)).await;
+    }
+    raw.expect_close(506, "unfinished publishes hold over 268435456 bytes").await;
+}

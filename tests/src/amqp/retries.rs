@@ -3,7 +3,7 @@
 use super::{restart, start};
 use crate::clients::amqp::{DeliveryExt, assert_refused, persistent, table};
 use lapin::message::Delivery;
-use lapin::options::QueueDeclareOptions;
+use lapin::options::{BasicRejectOptions, QueueDeclareOptions};
 use std::time::{Duration, Instant};
 
 fn delivery_count(delivery: &Delivery) -> Option<i64> {
@@ -105,4 +105,18 @@ async fn others_go_on_while_one_is_held_back_even_through_a_restart() {
     second.acknowledge().await;
     amqp.count("q").await;
     assert_eq!(restart(&mut broker).await.drain("q").await, ["third"]);
+}
+
+#[tokio::test]
+async fn a_reject_is_a_failure_and_a_nack_is_a_return() {
+    let (_broker, amqp) = start().await;
+    for (kind, not_held) in [("failed", "nacked"), ("returned", "rejected")] {
+        amqp.queue(kind, table! { "x-delayed-retry-type" => kind, "x-delayed-retry-min" => 600_000 }).await;
+        amqp.publish("", kind, "rejected").await;
+        amqp.publish("", kind, "nacked").await;
+        let (first, second) = (amqp.take(kind).await, amqp.take(kind).await);
+        first.reject(BasicRejectOptions { requeue: true }).await.unwrap();
+        second.requeue().await;
+        assert_eq!(amqp.drain(kind).await, [not_held]);
+    }
 }

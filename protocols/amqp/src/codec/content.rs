@@ -2,9 +2,8 @@
 
 use super::frame::{self, END, FrameKind, OVERHEAD};
 use super::method::BASIC;
-use super::primitives::{Parsed, Put, long_string, refuse, short_string, whole};
+use super::primitives::{Parsed, Put, long_long, long_string, octet, short, short_string, whole};
 use super::{Malformed, table};
-use nom::number::complete::{be_u8, be_u16, be_u64};
 use trivium_core::session::Output;
 use trivium_core::{Message, Table};
 
@@ -47,7 +46,7 @@ impl<'a> ContentHeader<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn write_body(output: &mut Output, channel: u16, message: &Message, frame_max: u32) {
     let (mut from, size) = (0, message.body().len());
     while from < size {
@@ -95,35 +94,35 @@ impl<'a> BasicProperties<'a> {
     pub const PERSISTENT: u8 = 2;
 
     /// Leaves the headers encoded, and unchecked.
-    #[inline(always)]
     pub fn parse(encoded: &'a [u8]) -> Result<BasicProperties<'a>, Malformed> {
-        whole(Self::fields(encoded))
+        let mut properties = BasicProperties::default();
+        properties.read(encoded)?;
+        Ok(properties)
     }
 
+    /// Parses in place, for the path of a message: moving this much out of a `Result` costs more than the parsing.
     #[inline(always)]
-    fn fields(encoded: &'a [u8]) -> Parsed<'a, BasicProperties<'a>> {
-        let (input, flags) = be_u16(encoded)?;
+    pub fn read(&mut self, encoded: &'a [u8]) -> Result<(), Malformed> {
+        let (input, flags) = short(encoded)?;
         if flags & UNUSED_FLAGS != 0 {
-            return refuse(Malformed::PropertyFlags);
+            return Err(Malformed::PropertyFlags);
         }
         let mut list = ListReader { input, flags };
-        let properties = BasicProperties {
-            content_type: list.next(short_string)?,
-            content_encoding: list.next(short_string)?,
-            headers: list.next(long_string)?.map(Headers::Encoded),
-            delivery_mode: list.next(be_u8)?,
-            priority: list.next(be_u8)?,
-            correlation_id: list.next(short_string)?,
-            reply_to: list.next(short_string)?,
-            expiration: list.next(short_string)?,
-            message_id: list.next(short_string)?,
-            timestamp: list.next(be_u64)?,
-            kind: list.next(short_string)?,
-            user_id: list.next(short_string)?,
-            app_id: list.next(short_string)?,
-            cluster_id: list.next(short_string)?,
-        };
-        Ok((list.input, properties))
+        self.content_type = list.next(short_string)?;
+        self.content_encoding = list.next(short_string)?;
+        self.headers = list.next(long_string)?.map(Headers::Encoded);
+        self.delivery_mode = list.next(octet)?;
+        self.priority = list.next(octet)?;
+        self.correlation_id = list.next(short_string)?;
+        self.reply_to = list.next(short_string)?;
+        self.expiration = list.next(short_string)?;
+        self.message_id = list.next(short_string)?;
+        self.timestamp = list.next(long_long)?;
+        self.kind = list.next(short_string)?;
+        self.user_id = list.next(short_string)?;
+        self.app_id = list.next(short_string)?;
+        self.cluster_id = list.next(short_string)?;
+        whole(Ok((list.input, ())))
     }
 
     /// The fields of headers that have not been decoded.
@@ -166,7 +165,7 @@ struct ListReader<'a> {
 
 impl<'a> ListReader<'a> {
     #[inline(always)]
-    fn next<T>(&mut self, parse: impl FnOnce(&'a [u8]) -> Parsed<'a, T>) -> Result<Option<T>, nom::Err<Malformed>> {
+    fn next<T>(&mut self, parse: impl FnOnce(&'a [u8]) -> Parsed<'a, T>) -> Result<Option<T>, Malformed> {
         let is_present = self.flags & FIRST_FLAG != 0;
         self.flags <<= 1;
         if !is_present {

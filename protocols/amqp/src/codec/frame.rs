@@ -58,9 +58,12 @@ pub(super) fn start(kind: FrameKind, channel: u16, size: usize) -> [u8; 7] {
     [kind as u8, high, low, a, b, c, d]
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn write(out: &mut Vec<u8>, kind: FrameKind, channel: u16, payload: impl FnOnce(&mut Vec<u8>)) {
-    out.put(&start(kind, channel, 0)[..3]);
-    out.put_sized(payload);
+    let at = out.len();
+    out.put(start(kind, channel, 0));
+    payload(out);
     out.push(END);
+    let size = (out.len() - at - OVERHEAD) as u32;
+    out[at + 3..at + 7].copy_from_slice(&size.to_be_bytes());
 }

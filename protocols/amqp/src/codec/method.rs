@@ -1,9 +1,8 @@
 //! Method ids, and the methods that come with every message.
 
 use super::Malformed;
-use super::primitives::{bits, short_string, whole};
+use super::primitives::{bits, long_long, short, short_string, whole};
 use nom::Parser;
-use nom::number::complete::{be_u16, be_u64};
 use std::fmt;
 use trivium_core::{Settlement, Tags};
 
@@ -58,7 +57,7 @@ impl<'a> Publish<'a> {
     #[inline]
     pub fn parse(arguments: &'a [u8]) -> Result<Publish<'a>, Malformed> {
         let (_, exchange, key, [mandatory, immediate]) =
-            whole((be_u16, short_string, short_string, bits).parse(arguments))?;
+            whole((short, short_string, short_string, bits).parse(arguments))?;
         Ok(Publish { exchange, key, mandatory, immediate })
     }
 }
@@ -73,7 +72,7 @@ pub struct Settle {
 impl Settle {
     #[inline]
     pub fn parse(id: MethodId, arguments: &[u8]) -> Result<Settle, Malformed> {
-        let (tag, [first, second]) = whole((be_u64, bits).parse(arguments))?;
+        let (tag, [first, second]) = whole((long_long, bits).parse(arguments))?;
         let (multiple, settlement) = match id {
             MethodId::ACK => (first, Settlement::Ack),
             MethodId::REJECT => (false, if first { Settlement::Fail } else { Settlement::Reject }),

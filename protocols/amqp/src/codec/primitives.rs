@@ -2,8 +2,7 @@
 
 use super::Malformed;
 use nom::error::{ErrorKind, ParseError};
-use nom::number::complete::{be_u8, be_u32};
-use nom::{Finish, IResult, Parser};
+use nom::{IResult, Parser};
 
 pub const MAX_SHORT_STRING: usize = u8::MAX as usize;
 
@@ -27,10 +26,20 @@ pub fn refuse<'a, T>(why: Malformed) -> Parsed<'a, T> {
     Err(nom::Err::Error(why))
 }
 
+impl From<nom::Err<Malformed>> for Malformed {
+    #[inline]
+    fn from(error: nom::Err<Malformed>) -> Malformed {
+        match error {
+            nom::Err::Error(why) | nom::Err::Failure(why) => why,
+            nom::Err::Incomplete(_) => Malformed::Truncated,
+        }
+    }
+}
+
 /// The value of a parser that has to use up its input.
 #[inline]
 pub fn whole<T>(parsed: Parsed<'_, T>) -> Result<T, Malformed> {
-    match parsed.finish()? {
+    match parsed? {
         ([], value) => Ok(value),
         _ => Err(Malformed::Trailing),
     }
@@ -41,15 +50,41 @@ fn bytes(input: &[u8], length: usize) -> Parsed<'_, &[u8]> {
     input.split_at_checked(length).map_or(refuse(Malformed::Truncated), |(taken, rest)| Ok((rest, taken)))
 }
 
+/// Reads a number with one load, where nom's parsers take it byte by byte.
+#[inline]
+fn number<const N: usize, T>(input: &[u8], from_bytes: fn([u8; N]) -> T) -> Parsed<'_, T> {
+    input.split_first_chunk().map_or(refuse(Malformed::Truncated), |(bytes, rest)| Ok((rest, from_bytes(*bytes))))
+}
+
+#[inline]
+pub fn octet(input: &[u8]) -> Parsed<'_, u8> {
+    number(input, u8::from_be_bytes)
+}
+
+#[inline]
+pub fn short(input: &[u8]) -> Parsed<'_, u16> {
+    number(input, u16::from_be_bytes)
+}
+
+#[inline]
+pub fn long(input: &[u8]) -> Parsed<'_, u32> {
+    number(input, u32::from_be_bytes)
+}
+
+#[inline]
+pub fn long_long(input: &[u8]) -> Parsed<'_, u64> {
+    number(input, u64::from_be_bytes)
+}
+
 #[inline]
 pub fn short_string(input: &[u8]) -> Parsed<'_, &[u8]> {
-    let (input, length) = be_u8(input)?;
+    let (input, length) = octet(input)?;
     bytes(input, length.into())
 }
 
 #[inline]
 pub fn long_string(input: &[u8]) -> Parsed<'_, &[u8]> {
-    let (input, length) = be_u32(input)?;
+    let (input, length) = long(input)?;
     bytes(input, length as usize)
 }
 
@@ -61,7 +96,7 @@ pub fn name(input: &[u8]) -> Parsed<'_, &str> {
 /// Flags that share an octet, the lowest first.
 #[inline]
 pub fn bits<const N: usize>(input: &[u8]) -> Parsed<'_, [bool; N]> {
-    be_u8.map(|octet| std::array::from_fn(|index| octet >> index & 1 == 1)).parse(input)
+    octet.map(|flags| std::array::from_fn(|index| flags >> index & 1 == 1)).parse(input)
 }
 
 pub trait Put {

@@ -154,30 +154,36 @@ pub enum Envelope<'a> {
 
 impl Envelope<'_> {
     #[inline(always)]
-    pub fn write(self, out: &mut Vec<u8>, channel: u16, exchange: &[u8], key: &[u8]) {
-        frame::write(out, FrameKind::Method, channel, |out| {
-            match self {
-                Envelope::Deliver { consumer, tag, redelivered } => {
-                    out.put(MethodId(BASIC, 60).to_bytes());
-                    out.put_short_string(consumer);
-                    out.put(flagged(tag, redelivered));
+    pub fn write(&self, out: &mut Vec<u8>, channel: u16, exchange: &[u8], key: &[u8]) {
+        frame::write(
+            out,
+            FrameKind::Method,
+            channel,
+            #[inline(always)]
+            |out| {
+                match *self {
+                    Envelope::Deliver { consumer, tag, redelivered } => {
+                        out.put(MethodId(BASIC, 60).to_bytes());
+                        out.put_short_string(consumer);
+                        out.put(flagged(tag, redelivered));
+                    }
+                    Envelope::GetOk { tag, redelivered, .. } => {
+                        out.put(MethodId(BASIC, 71).to_bytes());
+                        out.put(flagged(tag, redelivered));
+                    }
+                    Envelope::NoRoute => {
+                        out.put(MethodId(BASIC, 50).to_bytes());
+                        out.put(312u16.to_be_bytes());
+                        out.put_short_string("NO_ROUTE");
+                    }
                 }
-                Envelope::GetOk { tag, redelivered, .. } => {
-                    out.put(MethodId(BASIC, 71).to_bytes());
-                    out.put(flagged(tag, redelivered));
+                out.put_short_string(exchange);
+                out.put_short_string(key);
+                if let Envelope::GetOk { remaining, .. } = *self {
+                    out.put(count(remaining));
                 }
-                Envelope::NoRoute => {
-                    out.put(MethodId(BASIC, 50).to_bytes());
-                    out.put(312u16.to_be_bytes());
-                    out.put_short_string("NO_ROUTE");
-                }
-            }
-            out.put_short_string(exchange);
-            out.put_short_string(key);
-            if let Envelope::GetOk { remaining, .. } = self {
-                out.put(count(remaining));
-            }
-        });
+            },
+        );
     }
 }
 

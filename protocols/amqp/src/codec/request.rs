@@ -1,11 +1,10 @@
 //! The methods that a client sends, apart from those that come with every message.
 
 use super::method::{ACCESS, BASIC, CHANNEL, CONFIRM, CONNECTION, EXCHANGE, QUEUE, TX};
-use super::primitives::{Parsed, bits, long_string, name, refuse, short_string, whole};
+use super::primitives::{Parsed, bits, long, long_string, name, octet, refuse, short, short_string, whole};
 use super::table::sized_table as table;
 use super::{Malformed, MethodId};
 use nom::Parser;
-use nom::number::complete::{be_u8, be_u16, be_u32};
 use trivium_core::Table;
 
 /// A method on channel 0.
@@ -34,10 +33,10 @@ impl<'a> ConnectionRequest<'a> {
             (CONNECTION, 11) => (table, short_string, long_string, short_string)
                 .map(|(properties, mechanism, response, _locale)| StartOk { properties, mechanism, response })
                 .parse(input),
-            (CONNECTION, 31) => (be_u16, be_u32, be_u16)
+            (CONNECTION, 31) => (short, long, short)
                 .map(|(channel_max, frame_max, heartbeat)| TuneOk(Tuning { channel_max, frame_max, heartbeat }))
                 .parse(input),
-            (CONNECTION, 40) => (name, short_string, be_u8).map(|(vhost, ..)| Open { vhost }).parse(input),
+            (CONNECTION, 40) => (name, short_string, octet).map(|(vhost, ..)| Open { vhost }).parse(input),
             (CONNECTION, 50) => close.map(|()| Close).parse(input),
             (CONNECTION, 51) => Ok((input, CloseOk)),
             (CONNECTION, 70) => (long_string, short_string).map(|_| UpdateSecret).parse(input),
@@ -125,7 +124,7 @@ impl<'a> ChannelRequest<'a> {
             (CHANNEL, 20) => bits.map(|[active]| Flow { active }).parse(input),
             (CHANNEL, 40) => close.map(|()| Close).parse(input),
             (CHANNEL, 41) => Ok((input, CloseOk)),
-            (ACCESS, 10) => (short_string, be_u8).map(|_| Access).parse(input),
+            (ACCESS, 10) => (short_string, octet).map(|_| Access).parse(input),
             (EXCHANGE, 10) => declare_exchange.map(DeclareExchange).parse(input),
             (EXCHANGE, 20) => (subject, bits)
                 .map(|(name, [if_unused, no_wait])| DeleteExchange { name, if_unused, no_wait })
@@ -140,7 +139,7 @@ impl<'a> ChannelRequest<'a> {
                 .parse(input),
             // The one method of its kind that has no flag for no-wait.
             (QUEUE, 50) => bind(input, |rest| Ok((rest, [false]))).map(|(rest, bind)| (rest, UnbindQueue(bind))),
-            (BASIC, 10) => (be_u32, be_u16, bits)
+            (BASIC, 10) => (long, short, bits)
                 .map(|(prefetch_size, prefetch_count, [global])| Qos { prefetch_size, prefetch_count, global })
                 .parse(input),
             (BASIC, 20) => consume.map(Consume).parse(input),
@@ -160,11 +159,11 @@ impl<'a> ChannelRequest<'a> {
 
 /// The name that most methods start with, behind an unused ticket.
 fn subject(input: &[u8]) -> Parsed<'_, &str> {
-    (be_u16, name).map(|(_, name)| name).parse(input)
+    (short, name).map(|(_, name)| name).parse(input)
 }
 
 fn close(input: &[u8]) -> Parsed<'_, ()> {
-    (be_u16, short_string, be_u16, be_u16).map(drop).parse(input)
+    (short, short_string, short, short).map(drop).parse(input)
 }
 
 fn declare_exchange(input: &[u8]) -> Parsed<'_, DeclareExchange<'_>> {

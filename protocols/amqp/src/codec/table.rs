@@ -1,25 +1,25 @@
 //! Field tables, with RabbitMQ's type letters and the two more (`U`, `L`) that the specification has.
 
 use super::Malformed;
-use super::primitives::{Parsed, Put, long_string, refuse, short_string};
-use nom::number::complete::{be_f32, be_f64, be_i8, be_i16, be_i32, be_i64, be_u8, be_u16, be_u32, be_u64};
-use nom::{Finish, Parser};
+use super::primitives::{Parsed, Put, long, long_long, long_string, octet, refuse, short, short_string};
+use nom::Parser;
+use nom::number::complete::{be_f32, be_f64, be_i8, be_i16, be_i32, be_i64};
 use trivium_core::{MAX_NESTING, Table, Value};
 
 /// Reads the fields of a table, without the length before them.
 pub fn parse(fields: &[u8]) -> Result<Table<'_>, Malformed> {
-    Ok(parse_fields(fields, 1).finish()?.1)
+    Ok(parse_fields(fields, 1)?.1)
 }
 
 /// Refuses what [`parse`] refuses and shows each name to `visit`, without allocating.
 #[inline]
 pub fn check(mut fields: &[u8], mut visit: impl FnMut(&[u8])) -> Result<(), Malformed> {
     while !fields.is_empty() {
-        let (rest, name) = short_string(fields).finish()?;
+        let (rest, name) = short_string(fields)?;
         visit(name);
         fields = match rest {
-            [b'S', text @ ..] => long_string(text).finish()?.0,
-            _ => skip_value(rest, 1).finish()?.0,
+            [b'S', text @ ..] => long_string(text)?.0,
+            _ => skip_value(rest, 1)?.0,
         };
     }
     Ok(())
@@ -42,7 +42,7 @@ fn parse_fields(mut input: &[u8], depth: usize) -> Parsed<'_, Table<'_>> {
 }
 
 fn parse_value(input: &[u8], depth: usize) -> Parsed<'_, Value<'_>> {
-    let (input, letter) = be_u8(input)?;
+    let (input, letter) = octet(input)?;
     match letter {
         b'F' => {
             let (rest, fields) = nested(input, depth)?;
@@ -63,7 +63,7 @@ fn parse_value(input: &[u8], depth: usize) -> Parsed<'_, Value<'_>> {
 }
 
 fn skip_value(input: &[u8], depth: usize) -> Parsed<'_, ()> {
-    let (input, letter) = be_u8(input)?;
+    let (input, letter) = octet(input)?;
     if !matches!(letter, b'F' | b'A') {
         return Ok((scalar(letter, input)?.0, ()));
     }
@@ -84,18 +84,18 @@ fn scalar(letter: u8, input: &[u8]) -> Parsed<'_, Value<'_>> {
         b'S' => long_string.map(|text| Value::Text(text.into())).parse(input),
         b'x' => long_string.map(|bytes| Value::Binary(bytes.into())).parse(input),
         b'V' => Ok((input, Value::Void)),
-        b't' => be_u8.map(|octet| Value::Bool(octet != 0)).parse(input),
+        b't' => octet.map(|flag| Value::Bool(flag != 0)).parse(input),
         b'b' => be_i8.map(Value::I8).parse(input),
-        b'B' => be_u8.map(Value::U8).parse(input),
+        b'B' => octet.map(Value::U8).parse(input),
         b's' | b'U' => be_i16.map(Value::I16).parse(input),
-        b'u' => be_u16.map(Value::U16).parse(input),
+        b'u' => short.map(Value::U16).parse(input),
         b'I' => be_i32.map(Value::I32).parse(input),
-        b'i' => be_u32.map(Value::U32).parse(input),
+        b'i' => long.map(Value::U32).parse(input),
         b'l' | b'L' => be_i64.map(Value::I64).parse(input),
         b'f' => be_f32.map(Value::F32).parse(input),
         b'd' => be_f64.map(Value::F64).parse(input),
-        b'D' => (be_u8, be_u32).map(|(scale, digits)| Value::Decimal { scale, digits }).parse(input),
-        b'T' => be_u64.map(Value::Timestamp).parse(input),
+        b'D' => (octet, long).map(|(scale, digits)| Value::Decimal { scale, digits }).parse(input),
+        b'T' => long_long.map(Value::Timestamp).parse(input),
         other => refuse(Malformed::FieldType(other)),
     }
 }

@@ -31,7 +31,7 @@ pub struct Encoder<'a> {
 
 impl Encoder<'_> {
     #[inline(always)]
-    pub fn write(&self, envelope: Envelope<'_>, message: &Message, remarks: Remarks, output: &mut Output) {
+    pub fn write(&self, envelope: &Envelope<'_>, message: &Message, remarks: Remarks, output: &mut Output) {
         let out = output.buffer();
         match self.ready_made(message) {
             Some(properties) if remarks == Remarks::default() && is_short_text(message.key()) => {
@@ -58,7 +58,7 @@ impl Encoder<'_> {
     }
 
     #[inline(never)]
-    fn write_translated(&self, envelope: Envelope<'_>, message: &Message, remarks: Remarks, out: &mut Vec<u8>) {
+    fn write_translated(&self, envelope: &Envelope<'_>, message: &Message, remarks: Remarks, out: &mut Vec<u8>) {
         let mut neutral = self.client.properties(message);
         let original = match message.original_properties() {
             (FORMAT_ID, encoded) => BasicProperties::parse(encoded).ok(),

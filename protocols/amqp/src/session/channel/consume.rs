@@ -65,7 +65,7 @@ impl Channel {
         let delivered = self.core.deliver(|event| match event {
             Event::Delivery(ref delivery @ Delivery { subscription, tag, redelivered, .. }) => {
                 let envelope = Envelope::Deliver { consumer: self.consumers.tag(subscription), tag, redelivered };
-                encoder.write(envelope, &delivery.message, Remarks::of(delivery), output);
+                encoder.write(&envelope, &delivery.message, Remarks::of(delivery), output);
             }
             Event::Cancelled(subscription, reason) => cancelled.push((subscription, reason)),
         });
@@ -90,7 +90,7 @@ impl Channel {
             Poll::Ready(None) => Reply::GetEmpty.write(output.buffer(), self.number),
             Poll::Ready(Some(Fetched { delivery, remaining })) => {
                 let envelope = Envelope::GetOk { tag: delivery.tag, redelivered: delivery.redelivered, remaining };
-                link.encoder(self.number).write(envelope, &delivery.message, Remarks::of(&delivery), output);
+                link.encoder(self.number).write(&envelope, &delivery.message, Remarks::of(&delivery), output);
             }
         }
         Ok(())

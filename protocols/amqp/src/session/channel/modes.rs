@@ -74,7 +74,7 @@ impl Channel {
         let encoder = link.encoder(self.number);
         let (outcome, completion) = self.core.commit(transaction, |index, message| {
             if mandatory.get(index) == Some(&true) {
-                encoder.write(Envelope::NoRoute, message, Remarks::default(), output);
+                encoder.write(&Envelope::NoRoute, message, Remarks::default(), output);
             }
         });
         if outcome == Outcome::Refused {

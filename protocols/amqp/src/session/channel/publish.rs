@@ -17,7 +17,8 @@ impl Channel {
         if publish.immediate {
             return Err(Code::NotImplemented.because("immediate=true"));
         }
-        let properties = BasicProperties::parse(content.properties)?;
+        let mut properties = BasicProperties::default();
+        properties.read(content.properties)?;
         let (mut has_directives, mut has_reserved) = (false, false);
         table::check(properties.encoded_headers(), |name| {
             has_directives |= is_directive(name);
@@ -61,20 +62,20 @@ impl Channel {
                 return Ok(());
             }
         };
-        match (self.core.publish(draft, token), token) {
-            (Ok(false), _) if mandatory => self.send_return(draft, link, output),
-            (Ok(_), _) => {}
-            (Err(Error::Exhausted(_)), Some(tag)) => {
+        match self.core.publish(draft, token) {
+            Ok(false) if mandatory => self.send_return(draft, link, output),
+            Ok(_) => {}
+            Err(Error::Exhausted(_)) if let Some(tag) = token => {
                 Reply::Nack { tag, multiple: false }.write(output.buffer(), self.number);
             }
-            (Err(error), _) => return Err(error.into()),
+            Err(error) => return Err(error.into()),
         }
         Ok(())
     }
 
     #[inline(never)]
     fn send_return(&self, draft: &Draft<'_>, link: &Link, output: &mut Output) {
-        link.encoder(self.number).write(Envelope::NoRoute, &Message::new(draft, 0), Remarks::default(), output);
+        link.encoder(self.number).write(&Envelope::NoRoute, &Message::new(draft, 0), Remarks::default(), output);
     }
 
     /// Puts in the real reply address, and takes out headers that would pass for the broker's.
