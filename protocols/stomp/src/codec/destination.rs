@@ -2,6 +2,7 @@
 
 use super::Version;
 use super::escape::{Part, escape};
+use super::scan::ByteSet;
 use trivium_core::{TOPIC_EXCHANGE, Text};
 
 pub const QUEUE: &str = "/queue/";
@@ -10,6 +11,9 @@ pub const REPLY_QUEUE: &str = "/reply-queue/";
 pub const TEMP_QUEUE: &str = "/temp-queue/";
 pub const TOPIC: &str = "/topic/";
 pub const EXCHANGE: &str = "/exchange/";
+
+static PERCENT_ENCODED: ByteSet = ByteSet::non_ascii_and(b"/%").and_controls();
+static ENCODED_OR_ESCAPED: ByteSet = ByteSet::non_ascii_and(b"/%:\\").and_controls();
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Destination<'a> {
@@ -74,16 +78,11 @@ fn not_empty(text: &[u8]) -> Result<&[u8], BadDestination> {
 
 #[inline]
 fn name(text: &[u8]) -> Result<Text<'_>, BadDestination> {
-    match memchr::memchr2(b'/', b'%', not_empty(text)?) {
-        None => Ok(text.into()),
-        Some(_) if text.contains(&b'/') => Err(BadDestination::Slash),
-        Some(_) => Ok(decode_name(text)),
+    match PERCENT_ENCODED.occurs_in(not_empty(text)?) {
+        false => Ok(text.into()),
+        true if text.contains(&b'/') => Err(BadDestination::Slash),
+        true => Ok(decode_name(text)),
     }
-}
-
-#[inline]
-fn is_percent_encoded(byte: u8) -> bool {
-    matches!(byte, b'/' | b'%' | ..b' ' | 0x7F..)
 }
 
 /// Undoes what [`encode_name`] does and no more, so that `%20` stays as it is, as in RabbitMQ.
@@ -98,7 +97,7 @@ fn decode_name(mut text: &[u8]) -> Text<'_> {
             [b'%', high, low, ..] => digit(high).zip(digit(low)).map(|(high, low)| high << 4 | low),
             _ => None,
         };
-        let (byte, skip) = encoded.filter(|byte| is_percent_encoded(*byte)).map_or((*first, 0), |byte| (byte, 2));
+        let (byte, skip) = encoded.filter(|byte| PERCENT_ENCODED.has(*byte)).map_or((*first, 0), |byte| (byte, 2));
         name.push(byte);
         text = &rest[skip..];
     }
@@ -109,12 +108,11 @@ fn decode_name(mut text: &[u8]) -> Text<'_> {
 #[inline]
 pub fn encode_name(name: &[u8], version: Version, out: &mut Vec<u8>) {
     const HEX: &[u8; 16] = b"0123456789ABCDEF";
-    let is_special = |byte: u8| is_percent_encoded(byte) | matches!(byte, b':' | b'\\');
-    if !name.iter().fold(false, |found, byte| found | is_special(*byte)) {
+    if !ENCODED_OR_ESCAPED.occurs_in(name) {
         return out.extend_from_slice(name);
     }
     for &byte in name {
-        if is_percent_encoded(byte) {
+        if PERCENT_ENCODED.has(byte) {
             out.extend_from_slice(&[b'%', HEX[usize::from(byte >> 4)], HEX[usize::from(byte & 15)]]);
         } else {
             escape(&[byte], Part::Value, version, out);

@@ -1,6 +1,7 @@
 //! How each version writes the bytes that would break a header line.
 
 use super::Version;
+use super::scan::ByteSet;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use trivium_core::Text;
@@ -8,15 +9,7 @@ use trivium_core::Text;
 const BINARY_PREFIX: &str = "base64:";
 
 /// The bytes that can't be copied into a header without a closer look.
-static SPECIAL: [bool; 256] = {
-    let mut special = [false; 256];
-    let mut byte = 0;
-    while byte < special.len() {
-        special[byte] = matches!(byte as u8, 0 | b'\n' | b'\r' | b':' | b'\\' | 0x80..);
-        byte += 1;
-    }
-    special
-};
+static SPECIAL: ByteSet = ByteSet::non_ascii_and(b"\0\n\r:\\");
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {
@@ -27,7 +20,7 @@ pub enum Part {
 /// Appends any bytes in a form that is legal in a header.
 #[inline]
 pub fn escape(bytes: &[u8], part: Part, version: Version, out: &mut Vec<u8>) {
-    if bytes.iter().fold(false, |found, byte| found | SPECIAL[usize::from(*byte)]) {
+    if SPECIAL.occurs_in(bytes) {
         escape_special(bytes, part, version, out);
     } else {
         out.extend_from_slice(bytes);

@@ -1,6 +1,7 @@
 //! A client's frame, borrowed from the bytes that carried it.
 
 use super::escape::unescape;
+use super::scan::find;
 use smallvec::SmallVec;
 use trivium_core::Text;
 
@@ -68,7 +69,7 @@ impl<'a> Header<'a> {
     /// Splits a line at its first colon.
     #[inline]
     pub fn from_line(line: &'a [u8]) -> Option<Header<'a>> {
-        let colon = line.iter().position(|byte| *byte == b':').filter(|colon| *colon > 0)?;
+        let colon = find(b':', line).filter(|colon| *colon > 0)?;
         Some(Header { name: &line[..colon], value: &line[colon + 1..] })
     }
 }
@@ -86,7 +87,7 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// The first value under `name`, still escaped. That is the form for identifiers, which are only ever echoed.
-    #[inline]
+    #[inline(always)]
     pub fn raw(&self, name: &str) -> Option<&'a [u8]> {
         self.headers.iter().find(|header| header.name == name.as_bytes()).map(|header| header.value)
     }

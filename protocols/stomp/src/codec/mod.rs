@@ -5,6 +5,7 @@ pub mod escape;
 mod frame;
 mod framer;
 mod parse;
+mod scan;
 #[cfg(test)]
 mod tests;
 mod write;

@@ -1,13 +1,12 @@
 //! The grammar of a frame.
 
 use super::escape::has_only_valid_escapes;
+use super::scan::find;
 use super::{Command, Frame, Header, Version};
 use memchr::{memchr, memchr2};
-use nom::Parser;
-use nom::bytes::streaming::{tag, take_until};
 use nom::character::complete::u64 as digits;
 use nom::combinator::all_consuming;
-use nom::sequence::terminated;
+use nom::{IResult, Needed, Parser};
 
 const MAX_HEADERS: usize = 1024;
 
@@ -90,13 +89,13 @@ pub fn frame<'a>(input: &'a [u8], rules: Rules, frame: &mut Frame<'a>) -> Result
 #[inline]
 fn head<'a>(input: &'a [u8], frame: &mut Frame<'a>) -> Result<Option<usize>, Malformed> {
     frame.headers.clear();
-    let Some((mut rest, name)) = line(input) else { return Ok(None) };
+    let Ok((mut rest, name)) = line(input) else { return Ok(None) };
     frame.command = Command::named(name).ok_or_else(|| Malformed::UnknownCommand(excerpt(name)))?;
     loop {
         if let [b'\n', body @ ..] | [b'\r', b'\n', body @ ..] = rest {
             return Ok(Some(input.len() - body.len()));
         }
-        let Some((after, line)) = line(rest) else { return Ok(None) };
+        let Ok((after, line)) = line(rest) else { return Ok(None) };
         if frame.headers.len() == MAX_HEADERS {
             return Err(Malformed::TooManyHeaders);
         }
@@ -105,12 +104,12 @@ fn head<'a>(input: &'a [u8], frame: &mut Frame<'a>) -> Result<Option<usize>, Mal
     }
 }
 
-/// What follows a whole line, and the line without its end.
-#[inline]
-fn line(input: &[u8]) -> Option<(&[u8], &[u8])> {
-    let mut parser = terminated(take_until::<_, &[u8], ()>(&b"\n"[..]), tag(&b"\n"[..]));
-    let (rest, line) = parser.parse(input).ok()?;
-    Some((rest, line.strip_suffix(b"\r").unwrap_or(line)))
+/// A whole line, without its end.
+#[inline(always)]
+fn line(input: &[u8]) -> IResult<&[u8], &[u8], ()> {
+    let end = find(b'\n', input).ok_or(nom::Err::Incomplete(Needed::Unknown))?;
+    let line = &input[..end];
+    Ok((&input[end + 1..], line.strip_suffix(b"\r").unwrap_or(line)))
 }
 
 /// For a head with a backslash or a NUL: whether it has escapes.

@@ -116,6 +116,11 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(61613), ..ProptestConfig::default() })]
 
     #[test]
+    fn a_search_finds_the_first(text in vec(proptest::sample::select(&b"\n\x0B\x8A\0\xFFabcdefgh"[..]), 0..40)) {
+        prop_assert_eq!(scan::find(b'\n', &text), text.iter().position(|byte| *byte == b'\n'));
+    }
+
+    #[test]
     fn any_header_is_one_legal_line_and_whole_in_1_2(name in awkward_bytes(), value in awkward_bytes()) {
         for version in Version::NEWEST_FIRST {
             let stream = written(version, |headers| headers.any(&name, &value));
