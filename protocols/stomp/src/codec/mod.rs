@@ -13,5 +13,5 @@ mod write;
 pub use destination::{BadDestination, Destination};
 pub use frame::{Command, Frame, Header, Version};
 pub use framer::{Framer, line_ends};
-pub use parse::{Malformed, Rules, number};
+pub use parse::{Malformed, Rules, excerpt, number};
 pub use write::{HeaderWriter, end_frame};

@@ -129,7 +129,8 @@ pub fn number<T: TryFrom<u64>>(text: &[u8]) -> Option<T> {
     all_consuming(digits::<_, ()>).parse(text).ok()?.1.try_into().ok()
 }
 
+/// A client's bytes as they are quoted in an error.
 #[cold]
-fn excerpt(bytes: &[u8]) -> String {
-    bytes[..bytes.len().min(64)].escape_ascii().to_string()
+pub fn excerpt(bytes: &[u8]) -> String {
+    bytes[..bytes.len().min(256)].escape_ascii().to_string()
 }

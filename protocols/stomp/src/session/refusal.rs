@@ -1,6 +1,6 @@
 //! ERROR frames. Their `message` headers are RabbitMQ's, since clients match on them.
 
-use crate::codec::{BadDestination, HeaderWriter, Malformed, Version, end_frame};
+use crate::codec::{BadDestination, HeaderWriter, Malformed, Version, end_frame, excerpt};
 use std::fmt::Display;
 use std::net::SocketAddr;
 use trivium_core::session::Output;
@@ -40,12 +40,12 @@ impl Refusal {
     }
 
     pub fn invalid_header(name: &str, value: &[u8], expected: &str) -> Refusal {
-        Refusal::fatal("Invalid header", format_args!("{name} must be {expected}, not '{}'", value.escape_ascii()))
+        Refusal::fatal("Invalid header", format_args!("{name} must be {expected}, not '{}'", excerpt(value)))
     }
 
     pub fn bad_destination(destination: &[u8], why: BadDestination) -> Refusal {
         let title = if why == BadDestination::UnknownForm { "Unknown destination" } else { "Invalid destination" };
-        Refusal::mild(title, format_args!("'{}' is not a valid destination: {why}", destination.escape_ascii()))
+        Refusal::mild(title, format_args!("'{}' is not a valid destination: {why}", excerpt(destination)))
     }
 
     pub fn queue_full() -> Refusal {

@@ -4,7 +4,7 @@ use super::answers::{Answer, ReceiptId};
 use super::link::Link;
 use super::refusal::{Refusal, Result, flag};
 use super::subscriptions::Acks;
-use crate::codec::{Command, Frame};
+use crate::codec::{Command, Frame, excerpt};
 use trivium_core::{Error, Settlement, Tags};
 
 impl Link {
@@ -46,5 +46,5 @@ fn not_awaited(frame: &Frame<'_>) -> Refusal {
     let Some(id) = frame.raw("id").or(frame.raw("message-id")) else {
         return Refusal::missing_header("Missing header", "id");
     };
-    Refusal::mild("Invalid header", format_args!("no message '{}' waits for an acknowledgement", id.escape_ascii()))
+    Refusal::mild("Invalid header", format_args!("no message '{}' waits for an acknowledgement", excerpt(id)))
 }

@@ -5,7 +5,7 @@ use super::link::{Link, Phase};
 use super::queues;
 use super::refusal::{Refusal, Result, flag};
 use super::subscriptions::{Acks, Subscription, Tag};
-use crate::codec::{BadDestination, Destination, Frame, number};
+use crate::codec::{BadDestination, Destination, Frame, excerpt, number};
 use trivium_core::session::Output;
 use trivium_core::{
     AckMode, Binding, Completion, DeleteIf, Settlement, SubscribeOptions, SubscriptionId, TOPIC_EXCHANGE, Table, Tags,
@@ -23,7 +23,7 @@ impl Link {
         let raw = raw.ok_or_else(|| Refusal::missing_header("Missing destination", "destination"))?;
         let tag = frame.raw("id").map_or_else(|| Tag::of_destination(raw), Tag::of_id);
         if self.subscriptions.find(&tag).is_some() {
-            let detail = format!("'{}' names a subscription already", tag.id().unwrap_or(raw).escape_ascii());
+            let detail = format!("'{}' names a subscription already", excerpt(tag.id().unwrap_or(raw)));
             return Err(Refusal::mild("Duplicated subscription identifier", detail));
         }
         let (acks, options) = options(frame)?;
@@ -114,7 +114,7 @@ impl Link {
         };
         let ends_for_good = queues::is_durable(frame)?;
         let Some((id, subscription)) = id.and_then(|id| Some((id, self.subscriptions.remove(id)?))) else {
-            let detail = format!("there is no subscription '{}'", name.escape_ascii());
+            let detail = format!("there is no subscription '{}'", excerpt(name));
             return Err(Refusal::mild("No subscription found", detail));
         };
         self.channel.cancel(id);

@@ -3,7 +3,7 @@
 use super::answers::{Answer, ReceiptId};
 use super::link::Link;
 use super::refusal::{Refusal, Result};
-use crate::codec::Frame;
+use crate::codec::{Frame, excerpt};
 use foldhash::HashMap;
 use trivium_core::{Completion, Error, Outcome, Settings, Transaction};
 
@@ -51,7 +51,7 @@ impl Link {
     pub fn begin(&mut self, frame: &Frame<'_>) -> Result<()> {
         let name = name(frame)?;
         if self.transactions.is_open(name) {
-            let detail = format!("the transaction '{}' is open already", name.escape_ascii());
+            let detail = format!("the transaction '{}' is open already", excerpt(name));
             return Err(Refusal::fatal("Bad transaction", detail));
         }
         self.transactions.open.insert(name.into(), Open::default());
@@ -86,5 +86,5 @@ fn name<'a>(frame: &Frame<'a>) -> Result<&'a [u8]> {
 }
 
 fn not_open(name: &[u8]) -> Refusal {
-    Refusal::mild("Bad transaction", format_args!("there is no open transaction '{}'", name.escape_ascii()))
+    Refusal::mild("Bad transaction", format_args!("there is no open transaction '{}'", excerpt(name)))
 }
