@@ -95,6 +95,18 @@ async fn unsubscribing_gives_back_what_is_unsettled() {
 }
 
 #[tokio::test]
+async fn a_single_active_consumer_hands_over_in_order() {
+    let (broker, mut active) = start().await;
+    let mut next = Stomp::connect(&broker).await;
+    active.subscribe("/queue/q", &[INDIVIDUAL, ("prefetch-count", "2"), ("x-single-active-consumer", "true")]).await;
+    next.subscribe("/queue/q", &[]).await;
+    fill(&mut active, "/queue/q", &["1", "2", "3"]).await;
+    assert_eq!(active.texts(2).await, ["1", "2"]);
+    active.call("UNSUBSCRIBE", &[("id", "/queue/q")]).await;
+    assert_eq!(next.texts(3).await, ["1", "2", "3"]);
+}
+
+#[tokio::test]
 async fn an_ack_from_an_earlier_connection_settles_nothing() {
     let (broker, mut earlier) = start().await;
     fill(&mut earlier, "/queue/q", &["1", "2"]).await;

@@ -3,11 +3,13 @@
 //! They are stored as header lines with the escapes of STOMP 1.2, whichever version sent them, and without the headers
 //! that only steer a SEND. So a delivery to STOMP is a copy, and the other protocols read them through [`read`].
 
+mod conversions;
 mod envelope;
 mod names;
 mod read;
 mod write;
 
+pub use conversions::Conversions;
 pub use envelope::Envelope;
 pub use read::read;
 pub use write::{write_neutral, write_stored};

@@ -5,23 +5,24 @@ use super::refusal::{Refusal, Result};
 use super::subscriptions::Active;
 use crate::codec::destination::{EXCHANGE, QUEUE, TOPIC};
 use crate::codec::{HeaderWriter, Version, end_frame};
-use crate::properties::{FORMAT_ID, write_neutral, write_stored};
-use std::ops::Range;
+use crate::properties::{Conversions, FORMAT_ID, write_neutral, write_stored};
+use std::cell::RefCell;
 use trivium_core::session::Output;
-use trivium_core::{Client, Delivery, Event, FormatId, Message, TOPIC_EXCHANGE};
+use trivium_core::{Client, Delivery, Event, FormatId, TOPIC_EXCHANGE};
+
+thread_local!(static CONVERSIONS: RefCell<Conversions> = RefCell::default());
 
 impl Link {
     /// Writes deliveries until the output is full. STOMP can only report a cancelled subscription as an error.
     pub fn deliver(&mut self, output: &mut Output) -> Result<()> {
         let Link { channel, client, subscriptions, version, .. } = self;
-        let mut encoder = Encoder { client, version: *version, converted: None };
         let mut cancelled = None;
         while cancelled.is_none()
             && !output.is_full()
             && channel.deliver(|event| match event {
                 Event::Delivery(delivery) => {
                     if let Some(active) = subscriptions.get(delivery.subscription) {
-                        encoder.message(active, delivery, output);
+                        write_message(active, &delivery, client, *version, output);
                     }
                 }
                 Event::Cancelled(id, reason) => cancelled = Some((id, reason)),
@@ -34,47 +35,22 @@ impl Link {
     }
 }
 
-struct Encoder<'a> {
-    client: &'a Client,
-    version: Version,
-    /// The last message whose properties were converted, and where they are in the output. A publisher tends to
-    /// repeat its properties, and then they are copied from there.
-    converted: Option<(Message, Range<usize>)>,
-}
-
-impl Encoder<'_> {
-    #[inline]
-    fn message(&mut self, active: &Active, delivery: Delivery, output: &mut Output) {
-        let message = &delivery.message;
-        let mut headers = HeaderWriter { out: output.buffer(), version: self.version };
-        write_ids(active, &delivery, &mut headers);
-        write_state(&delivery, &mut headers);
-        let converted = self.write_properties(message, &mut headers);
-        headers.out.push(b'\n');
-        output.body(message, 0..message.body().len());
-        end_frame(output);
-        if let Some(range) = converted {
-            self.converted = Some((delivery.message, range));
-        }
+#[inline]
+fn write_message(active: &Active, delivery: &Delivery, client: &Client, version: Version, output: &mut Output) {
+    let message = &delivery.message;
+    let mut headers = HeaderWriter { out: output.buffer(), version };
+    write_ids(active, delivery, &mut headers);
+    write_state(delivery, &mut headers);
+    let convert = |headers: &mut HeaderWriter<'_>| write_neutral(&client.properties(message), headers);
+    match message.untouched_properties() {
+        Some((FormatId::NONE, _)) => {}
+        Some((FORMAT_ID, stored)) => write_stored(stored, &mut headers),
+        Some(foreign) => CONVERSIONS.with_borrow_mut(|known| known.write(foreign, &mut headers, convert)),
+        None => convert(&mut headers),
     }
-
-    /// Returns where they went, if they had to be converted.
-    #[inline]
-    fn write_properties(&self, message: &Message, headers: &mut HeaderWriter<'_>) -> Option<Range<usize>> {
-        match (message.untouched_properties(), &self.converted) {
-            (Some((FormatId::NONE, _)), _) => {}
-            (Some((FORMAT_ID, stored)), _) => write_stored(stored, headers),
-            (same @ Some(_), Some((last, range))) if same == last.untouched_properties() => {
-                headers.out.extend_from_within(range.clone());
-            }
-            _ => {
-                let start = headers.out.len();
-                write_neutral(&self.client.properties(message), headers);
-                return Some(start..headers.out.len());
-            }
-        }
-        None
-    }
+    headers.out.push(b'\n');
+    output.body(message, 0..message.body().len());
+    end_frame(output);
 }
 
 #[inline]

@@ -117,9 +117,9 @@ impl Link {
             let detail = format!("there is no subscription '{}'", excerpt(name));
             return Err(Refusal::mild("No subscription found", detail));
         };
-        self.channel.cancel(id);
-        // No ACK can name its deliveries any more.
+        // No ACK can name its deliveries any more. They go back first, so that the next consumer starts with them.
         self.channel.settle(Tags::Of(id), Settlement::Requeue)?;
+        self.channel.cancel(id);
         let completion = match ends_for_good && subscription.owns_queue {
             true => self.channel.delete_queue(&subscription.queue, DeleteIf::default())?.1,
             false => Completion::DONE,
