@@ -74,7 +74,7 @@ impl Connection {
             if delivery.qos != Qos::AtMostOnce || outbox.as_ref().is_some_and(|outbox| outbox.holds_deliveries()) {
                 let outbox = outbox.get_or_insert_default();
                 let needs_record = is_persistent && (delivery.qos == Qos::ExactlyOnce || !is_own);
-                id = natural_id(if is_persistent { delivery.sequence } else { u64::from(*last_id) + 1 });
+                id = natural_id(if is_persistent { delivery.sequence } else { u64::from(*last_id) });
                 let (stage, flights) = (Stage::after_sending(delivery.qos), &outbox.flights);
                 let flight = Flight { stage, tag: delivery.tag, sequence: delivery.sequence, is_recorded: false };
                 let must_wait =
@@ -138,7 +138,7 @@ impl Connection {
         // Messages come in order, so one that is passed over has expired or gone to another member.
         self.give_up_expected(subscription, sequence);
         let expected = self.outbox().flights.take_expected(subscription, sequence);
-        let natural = natural_id(if is_persistent && is_own { sequence } else { u64::from(self.last_id) + 1 });
+        let natural = natural_id(if is_persistent && is_own { sequence } else { self.last_id.into() });
         let id = expected.unwrap_or_else(|| self.outbox().flights.free_id(natural));
         let is_recorded = is_persistent && (qos == Qos::ExactlyOnce || !is_own || id != natural || expected.is_some());
         if is_recorded {

@@ -40,10 +40,10 @@ pub struct Flights {
     expected: BTreeMap<(u32, u64), (u16, Step)>,
 }
 
-/// The id that a message gets if it is free.
+/// The id that follows `number`, which is a sequence or the last id.
 #[inline]
 pub fn natural_id(number: u64) -> u16 {
-    (number.wrapping_sub(1) % u64::from(u16::MAX)) as u16 + 1
+    (number % u64::from(u16::MAX)) as u16 + 1
 }
 
 impl Flights {
@@ -72,7 +72,7 @@ impl Flights {
     /// The first free id from `id` on. There must be room.
     pub fn free_id(&self, mut id: u16) -> u16 {
         while self.by_id.contains_key(&id) {
-            id = natural_id(u64::from(id) + 1);
+            id = natural_id(id.into());
         }
         id
     }

@@ -90,6 +90,9 @@ impl Statistics {
         let gauges = [
             ("clients/connected", connected),
             ("clients/active", connected),
+            ("clients/disconnected", totals.absent_subscribers),
+            ("clients/inactive", totals.absent_subscribers),
+            ("clients/total", connected + totals.absent_subscribers),
             ("clients/maximum", self.most_connected.load(Relaxed)),
             ("subscriptions/count", totals.bindings),
             ("retained messages/count", totals.retained),
