@@ -93,6 +93,8 @@ impl Connection {
         }
         completion = completion.max(self.channel.flush());
         self.answer(packets, completion, turn);
+        // An answer takes its turn only once it is flushed.
+        let _ = self.channel.flush();
         Ok(())
     }
 
