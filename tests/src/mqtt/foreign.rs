@@ -14,7 +14,7 @@ async fn a_key_that_is_no_topic_name_is_escaped_and_given_whole() {
         ("a/b.c", "a.b/c", None),
         ("", "%", Some("")),
         ("a.#.+", "a/%23/%2B", Some("a.#.+")),
-        ("a\0", "a%00", Some("base64:YQA=")),
+        ("a\t", "a%09", Some("base64:YQk=")),
     ];
     for (key, topic, full_key) in cases {
         amqp.publish("amq.topic", key, "body").await;
