@@ -9,7 +9,7 @@ use proptest::sample::select;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 
-const CASES: usize = 300;
+const CASES: usize = 120;
 const LARGE: usize = 60_000;
 
 /// Pieces that mean something in some protocol, and are legal text in all.

@@ -1,6 +1,7 @@
 //! Messages that cross from one protocol to another.
 
 mod any_message;
+mod devices;
 mod directions;
 mod documented;
 mod party;
