@@ -4,7 +4,8 @@ use crate::{Error, Resource, Table, Value};
 use std::ops::RangeInclusive;
 
 /// An argument that can't be used, and why.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("invalid '{argument}': {why}")]
 pub(crate) struct Invalid {
     argument: &'static str,
     why: String,

@@ -1,9 +1,10 @@
 //! The durable definitions, and the records in which the log and the checkpoint say what changed.
 
+use crate::access::Binder;
 use crate::encoding;
 use crate::queue::{Change, Entry};
 use crate::store::{Log, Position};
-use crate::{Binding, ExchangeSpec, QueueSpec};
+use crate::{Binding, ExchangeSpec, Policy, QueueSpec, UserSpec, VhostSpec};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -17,8 +18,11 @@ pub(crate) type Id = u64;
 pub(crate) enum Definition {
     /// Signs reply addresses.
     Secret([u8; 16]),
-    Vhost {
-        name: String,
+    Vhost(VhostSpec),
+    User(UserSpec),
+    Policy {
+        vhost: Id,
+        policy: Policy,
     },
     Exchange {
         vhost: Id,
@@ -27,10 +31,12 @@ pub(crate) enum Definition {
     Queue {
         vhost: Id,
         spec: QueueSpec,
+        creator: Option<String>,
     },
     Binding {
         vhost: Id,
         binding: Binding,
+        binder: Option<Binder>,
     },
 }
 

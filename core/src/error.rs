@@ -12,6 +12,12 @@ pub struct Resource {
     pub vhost: String,
 }
 
+impl Resource {
+    pub(crate) fn new(kind: &'static str, name: &str, vhost: &str) -> Box<Resource> {
+        Box::new(Resource { kind, name: name.into(), vhost: vhost.into() })
+    }
+}
+
 impl fmt::Display for Resource {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} '{}' in vhost '{}'", self.kind, self.name, self.vhost)
@@ -58,7 +64,18 @@ pub enum Error {
     #[error("{0} in exclusive use")]
     InExclusiveUse(Box<Resource>),
     #[error("login refused for user '{user}': {why}")]
-    LoginRefused { user: String, why: &'static str },
+    LoginRefused { user: String, why: Box<str> },
+    #[error("{0}")]
+    AccessRefused(Box<str>),
+    #[error("access to vhost '{vhost}' refused for user '{user}'")]
+    VhostRefused { vhost: String, user: String },
+    #[error("{kind} limit ({limit}) is reached for {holder} '{name}'")]
+    LimitReached { kind: &'static str, limit: u32, holder: &'static str, name: Box<str> },
+    /// An operator's request that can't be carried out.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the log can't be read: {0}")]
+    Unreadable(String),
     #[error("vhost {0} not found")]
     UnknownVhost(String),
     #[error("the broker is {0}, and this connection has used up its reserve")]
@@ -91,14 +108,15 @@ impl Error {
             | UnknownDelivery(_)
             | MessageTooLarge { .. }
             | TransactionTooLarge(_)
+            | Invalid(_)
+            | LimitReached { kind: "queue", .. }
             | WrongUserId { .. } => ErrorKind::PreconditionFailed,
             Locked(_) => ErrorKind::Locked,
-            ReservedName(_) | DefaultExchange | SystemExchange(_) | InternalExchange(_) | InExclusiveUse(_) => {
-                ErrorKind::AccessRefused
-            }
+            AccessRefused(_) | ReservedName(_) | DefaultExchange | SystemExchange(_) | InternalExchange(_)
+            | InExclusiveUse(_) => ErrorKind::AccessRefused,
             LoginRefused { .. } => ErrorKind::LoginRefused,
-            UnknownVhost(_) => ErrorKind::VhostRefused,
-            Exhausted(_) => ErrorKind::Exhausted,
+            UnknownVhost(_) | VhostRefused { .. } | LimitReached { .. } => ErrorKind::VhostRefused,
+            Exhausted(_) | Unreadable(_) => ErrorKind::Exhausted,
         }
     }
 }

@@ -3,6 +3,7 @@
 //! An adapter implements [`session::Protocol`], and does all its work through a [`Client`] and its [`Channel`]s.
 
 mod access;
+mod admin;
 mod arguments;
 mod bell;
 mod broker;
@@ -24,15 +25,21 @@ mod store;
 mod vhost;
 mod workers;
 
-pub use access::{Credentials, Login, User};
+pub use access::{
+    Action, Credentials, Digest, Limits, Login, PasswordHash, Pending, Permission, Scope, Token, TokenVerifier,
+    TopicPermission, User, UserSpec,
+};
+pub use admin::*;
 pub use broker::Broker;
 pub use client::*;
 pub use clock::Millis;
 pub use error::{Error, ErrorKind, Resource, Result, Shortage};
 pub use message::*;
+pub use queue::Counters;
 pub use routing::{Binding, Destination, Filter, Syntax, TopicTrie};
-pub use settings::Settings;
+pub use settings::{FirstUser, Settings};
 pub use store::OpenError;
+pub use vhost::{ApplyTo, DELAY_QUEUE, Policy, Tap, Tapped, VhostSpec};
 
 use base64::Engine;
 
@@ -43,6 +50,8 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const DEFAULT_VHOST: &str = "/";
 /// The exchange on which MQTT topics and STOMP `/topic/` destinations live.
 pub const TOPIC_EXCHANGE: &str = "amq.topic";
+/// Queues that are generated under this prefix carry direct replies, and their maker needs no permission for them.
+pub const DIRECT_REPLY_PREFIX: &str = "amq.rabbitmq.reply-to.";
 
 /// 22 URL-safe characters that can't be guessed, for generated names.
 pub fn random_token() -> String {

@@ -1,11 +1,15 @@
 //! What all vhosts, queues and clients of one broker share.
 
+use crate::access::Accounts;
 use crate::catalog::{Catalog, Edit, Id};
+use crate::client::Presence;
 use crate::clock::Clock;
 use crate::pressure::Pressure;
 use crate::store::{Log, Position, Segments};
 use crate::workers::{Agenda, LoadQueue, Untidiness};
 use crate::{Format, Settings};
+use dashmap::DashMap;
+use foldhash::fast::RandomState;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -16,6 +20,9 @@ pub(crate) struct Node {
     pub log: Arc<Log>,
     pub segments: Arc<Segments>,
     pub catalog: Catalog,
+    pub accounts: Accounts,
+    /// All clients but operators' requests.
+    pub connections: DashMap<Id, Arc<Presence>, RandomState>,
     pub pressure: Pressure,
     pub agenda: Agenda,
     pub loads: LoadQueue,
@@ -27,6 +34,10 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    pub fn connections_where(&self, wanted: impl Fn(&Presence) -> bool) -> Vec<Arc<Presence>> {
+        self.connections.iter().filter(|presence| wanted(presence)).map(|presence| presence.clone()).collect()
+    }
+
     pub fn new_id(&self) -> Id {
         self.next_id.fetch_add(1, Ordering::Relaxed)
     }

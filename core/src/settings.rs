@@ -22,6 +22,20 @@ pub struct Settings {
     pub max_session_expiry: Option<Duration>,
     /// The least silence allowed to a STOMP client with heart-beats. A browser slows a hidden tab's timers.
     pub web_heartbeat_grace: Duration,
+    /// The administrator that a new data directory starts with, in place of guest.
+    pub first_user: Option<FirstUser>,
+}
+
+#[derive(Clone)]
+pub struct FirstUser {
+    pub name: String,
+    pub password: String,
+}
+
+impl std::fmt::Debug for FirstUser {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.name.fmt(out)
+    }
 }
 
 impl Default for Settings {
@@ -34,6 +48,7 @@ impl Default for Settings {
             max_subscription_backlog: 1024 * MIB as u64,
             max_transaction_size: 256 * MIB,
             max_session_expiry: None,
+            first_user: None,
             web_heartbeat_grace: Duration::from_secs(150),
         }
     }

@@ -1,6 +1,7 @@
 //! The broker as a whole: opening it, closing it, and letting clients in.
 
 mod recovery;
+mod restore;
 mod snapshot;
 
 #[cfg(test)]
@@ -8,7 +9,7 @@ mod simulation;
 
 pub(crate) use snapshot::Snapshot;
 
-use crate::access::{self, Credentials, Login, User};
+use crate::access::{Credentials, Login, User};
 use crate::node::Node;
 use crate::pressure::Level;
 use crate::queue::Queue;
@@ -16,13 +17,13 @@ use crate::session::Peer;
 use crate::store::{Directory, Disk, OpenError};
 use crate::vhost::Vhost;
 use crate::workers::{Keeper, Loader, Scribe, Tidier};
-use crate::{Client, Error, Format, QueueRole, Result, Settings, Shortage, Totals};
+use crate::{Client, Completion, Error, Format, QueueRole, Result, Settings, Shortage, Totals};
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 use std::thread::{self, JoinHandle};
 
@@ -47,13 +48,18 @@ struct Threads {
 pub(crate) struct Shared {
     pub node: Arc<Node>,
     disk: Arc<dyn Disk>,
-    vhosts: DashMap<String, Arc<Vhost>>,
-    pub clients: AtomicUsize,
+    pub vhosts: DashMap<String, Arc<Vhost>>,
+    /// Held for changes to users and vhosts.
+    pub administration: Mutex<()>,
 }
 
 impl Shared {
     pub fn vhosts(&self) -> Vec<Arc<Vhost>> {
         self.vhosts.iter().map(|vhost| vhost.clone()).collect()
+    }
+
+    pub fn vhost(&self, name: &str) -> Result<Arc<Vhost>> {
+        self.vhosts.get(name).map(|found| found.clone()).ok_or_else(|| Error::UnknownVhost(name.into()))
     }
 
     pub fn queues(&self) -> Vec<Arc<Queue>> {
@@ -72,7 +78,7 @@ impl Shared {
         // The first may only repeat a batch that had failed.
         scribe.commit()?;
         scribe.commit()?;
-        snapshot.save(self, self.clients.load(Ordering::Relaxed) == 0).map(drop)
+        snapshot.save(self, self.node.connections.is_empty()).map(drop)
     }
 }
 
@@ -147,7 +153,7 @@ impl Broker {
                     totals.messages += state.ready_count() + state.unsettled_count();
                     totals.message_bytes += state.ready_bytes();
                     totals.shed += state.counters.shed;
-                    let is_subscriber = queue.spec.role == QueueRole::Subscription && queue.nature.is_stored;
+                    let is_subscriber = queue.spec.role.is_subscriber() && queue.nature.is_stored;
                     totals.absent_subscribers += u64::from(is_subscriber && state.consumer_count() == 0);
                 }
             });
@@ -159,23 +165,29 @@ impl Broker {
         self.shared().node.pressure.shortage_at(Level::Short)
     }
 
-    pub fn has_user(&self, name: &str) -> bool {
-        name == access::GUEST
+    /// Returns whether it is safe on disk. If not, `waker` is woken when it is.
+    pub fn is_complete(&self, completion: Completion, waker: &Waker) -> bool {
+        self.shared().node.log.sync_to(completion.0, waker)
     }
 
-    pub fn has_vhost(&self, name: &str) -> bool {
-        self.shared().vhosts.contains_key(name)
+    /// The broker's time.
+    pub fn now(&self) -> crate::Millis {
+        self.shared().node.clock.now()
     }
 
-    /// A client that gives no credentials is guest.
+    /// The free and the total bytes of the data directory's disk.
+    pub fn disk_space(&self) -> io::Result<(u64, u64)> {
+        self.shared().disk.space().map(|space| (space.free, space.total))
+    }
+
+    /// A client that gives no credentials is the user of its certificate, its listener's anonymous user, or guest.
     pub fn login(&self, credentials: Option<Credentials<'_>>, peer: &Peer) -> Login {
-        access::login(credentials, peer)
+        self.shared().node.accounts.login(credentials, peer)
     }
 
     /// `waker` is woken for evictions, claims and changes of pressure.
     pub fn connect(&self, user: User, vhost: &str, waker: Waker) -> Result<Client> {
-        let found = self.shared().vhosts.get(vhost).map(|found| found.clone());
-        Ok(Client::new(self.clone(), user, found.ok_or_else(|| Error::UnknownVhost(vhost.into()))?, waker))
+        Client::connect(self.clone(), user, self.shared().vhost(vhost)?, waker)
     }
 }
 

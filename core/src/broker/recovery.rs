@@ -1,15 +1,15 @@
 //! Rebuilds the broker from its checkpoint and the log's tail. It only reads.
 
-use super::Shared;
 use super::snapshot::{Item, Summary};
-use crate::catalog::{Catalog, Definition, Edit, Id, Record};
+use super::{Shared, restore};
+use crate::catalog::{Catalog, Definition, Id, Record};
 use crate::clock::{Clock, Millis};
 use crate::node::Node;
 use crate::pressure::Pressure;
 use crate::queue::Replay;
 use crate::store::{self, Disk, FIRST_POSITION, Log, OpenError, Position, Reader, Segments, checkpoint};
-use crate::vhost::{Retained, Vhost};
-use crate::{DEFAULT_VHOST, Format, Settings, random_bytes};
+use crate::vhost::Retained;
+use crate::{Format, Settings, random_bytes};
 use foldhash::HashMap;
 use std::io;
 use std::sync::Arc;
@@ -106,6 +106,8 @@ pub(super) fn recover(disk: Arc<dyn Disk>, settings: Settings, formats: Vec<Form
         log: Arc::new(Log::new(tail.end)),
         segments: segments.clone(),
         catalog,
+        accounts: Default::default(),
+        connections: Default::default(),
         agenda: Default::default(),
         loads: Default::default(),
         untidiness: Default::default(),
@@ -114,37 +116,12 @@ pub(super) fn recover(disk: Arc<dyn Disk>, settings: Settings, formats: Vec<Form
         shed_earlier: 0.into(),
     });
 
-    let mut vhosts = HashMap::default();
-    for (id, definition) in definitions {
-        let restored = match definition {
-            Definition::Secret(_) => continue,
-            Definition::Vhost { name } => {
-                vhosts.insert(id, Vhost::new(id, name, node.clone(), retained.remove(&id).unwrap_or_default()));
-                continue;
-            }
-            Definition::Exchange { vhost, spec } => vhosts.get(&vhost).map(|vhost| vhost.restore_exchange(id, spec)),
-            Definition::Binding { vhost, binding } => {
-                vhosts.get(&vhost).map(|vhost| vhost.restore_binding(id, binding))
-            }
-            Definition::Queue { vhost, spec } => {
-                let state =
-                    queues.remove(&id).map(|replay| replay.finish(stopped_cleanly, &mut |page| reader.page(page)));
-                let state = state.transpose()?;
-                vhosts.get(&vhost).map(|vhost| vhost.restore_queue(id, spec, state))
-            }
-        };
-        if !matches!(restored, Some(Ok(()))) {
-            tracing::error!(id, error = ?restored, "a stored definition refers to one that is lost, and is left out");
-        }
-    }
+    let shared = Shared { node, disk, vhosts: Default::default(), administration: Default::default() };
+    let states =
+        |id| queues.remove(&id).map(|replay| replay.finish(stopped_cleanly, &mut |page| reader.page(page))).transpose();
+    restore::restore(&shared, definitions, |id| retained.remove(&id).unwrap_or_default(), states)?;
     if secret.is_none() {
-        let (secret_id, id, name) = (node.new_id(), node.new_id(), DEFAULT_VHOST.to_owned());
-        vhosts.insert(id, Vhost::new(id, name.clone(), node.clone(), Retained::default()));
-        node.define(vec![
-            Edit::define(secret_id, &Definition::Secret(node.secret)),
-            Edit::define(id, &Definition::Vhost { name }),
-        ]);
+        restore::furnish(&shared)?;
     }
-    let vhosts = vhosts.into_values().map(|vhost| (vhost.name.clone(), vhost)).collect();
-    Ok(Shared { node, disk, vhosts, clients: 0.into() })
+    Ok(shared)
 }

@@ -4,15 +4,18 @@ use super::Connection;
 use super::confirms::Confirms;
 use super::consuming::Subscription;
 use super::inbox::Inbox;
+use super::permits::Clearance;
 use super::settling::Outstanding;
-use crate::catalog::Edit;
+use crate::access::Counted;
+use crate::catalog::{Edit, Id};
 use crate::clock::Millis;
 use crate::ledger::Ledger;
 use crate::pressure::Level;
 use crate::publish::{Batch, Progress, forward};
 use crate::queue::Queue;
+use crate::session::TrafficCounts;
 use crate::store::Position;
-use crate::{Completion, Settlement, Shortage, SubscriptionId, Tags};
+use crate::{ChannelFacts, Completion, Settlement, Shortage, SubscriptionId, Tags};
 use slab::Slab;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -48,7 +51,10 @@ pub(super) struct Staging {
     pub settlements: Vec<(u32, u64, Settlement)>,
     pub has_requeues: bool,
     pub state: Vec<Edit>,
-    pub has_publishes: bool,
+    pub counts: TrafficCounts,
+    /// The exchange that the client may publish to, and the last key that it may use there.
+    pub cleared: Option<(Id, Clearance)>,
+    pub cleared_key: Option<Vec<u8>>,
     pub refused: Vec<u64>,
     /// Queues that have dead letters to pass on.
     pub outgoing: Vec<Arc<Queue>>,
@@ -73,10 +79,15 @@ impl Staging {
 }
 
 impl Channel {
-    pub(super) fn new(connection: Arc<Connection>, waker: Waker) -> Channel {
+    pub(super) fn new(connection: Arc<Connection>, waker: Waker, number: u16) -> Channel {
+        let inbox = Inbox::new(waker, number);
+        connection.presence.details.lock().channels.push(inbox.clone());
+        if number != 0 {
+            connection.count(Counted::Channels, true);
+        }
         Channel {
             connection,
-            inbox: Inbox::new(waker),
+            inbox,
             staging: None,
             confirms: Confirms::default(),
             subscriptions: Slab::new(),
@@ -88,6 +99,22 @@ impl Channel {
             awaited: Cell::new(0),
             written: 0,
         }
+    }
+
+    /// Changes what operators are told about the channel, apart from its number.
+    pub fn describe(&self, change: impl FnOnce(&mut ChannelFacts)) {
+        let mut facts = self.inbox.facts.lock();
+        let number = facts.number;
+        change(&mut facts);
+        facts.number = number;
+    }
+
+    #[inline]
+    pub(super) fn note_traffic(&self, counts: TrafficCounts) {
+        self.inbox.traffic.add(counts);
+        self.inbox.unsettled.store(self.unsettled.len() as u32, Relaxed);
+        self.connection.presence.entrance.traffic.add(counts);
+        self.connection.vhost.node.agenda.note_traffic();
     }
 
     pub(super) fn now(&self) -> Millis {
@@ -116,13 +143,15 @@ impl Channel {
         let has_state = !staging.state.is_empty();
         let end = published.logged.max(settled).max(node.define(std::mem::take(&mut staging.state)));
         self.confirms.flushed(end, has_state, &staging.refused);
-        if std::mem::take(&mut staging.has_publishes) {
+        let counts = std::mem::take(&mut staging.counts);
+        self.note_traffic(counts);
+        if counts.published > 0 {
             let lacks_disk = || node.log.is_congested() || node.pressure.is_at(Level::Short, Shortage::Disk);
             if published.used_disk && lacks_disk() || node.pressure.is_at(Level::Short, Shortage::Memory) {
-                self.connection.is_held.store(true, Relaxed);
+                self.connection.presence.is_held.store(true, Relaxed);
             }
         }
-        node.agenda.note_traffic();
+
         self.written = self.written.max(end);
         Completion(end)
     }
@@ -191,6 +220,7 @@ pub(super) fn release(mut staging: Box<Staging>) {
         }
     }
     staging.refused.clear();
+    (staging.cleared, staging.cleared_key) = (None, None);
     staging.settlements.shrink_to(16 * 1024);
     SPARE.with_borrow_mut(|spare| spare.extend((spare.len() < MAX_SPARE).then_some(staging)));
 }
@@ -205,5 +235,12 @@ impl Drop for Channel {
         self.flush_first();
         let ids: Vec<_> = self.subscriptions.iter().map(|(id, _)| SubscriptionId(id as u32)).collect();
         self.end_subscriptions(&ids);
+
+        let mut details = self.connection.presence.details.lock();
+        details.channels.retain(|other| !Arc::ptr_eq(other, &self.inbox));
+        if self.inbox.facts.lock().number != 0 {
+            details.rare.get_or_insert_default().traffic.add(self.inbox.traffic.counts());
+            self.connection.count(Counted::Channels, false);
+        }
     }
 }

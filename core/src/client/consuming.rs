@@ -4,8 +4,12 @@ use super::Channel;
 use super::settling::Outstanding;
 use crate::arguments::{Arguments, Invalid};
 use crate::clock::Millis;
-use crate::queue::{ConsumerKey, Queue, Refusal, Taken, Terms};
-use crate::{AckMode, Delivery, Error, Event, Fetched, QueueRole, Result, SubscribeOptions, SubscriptionId};
+use crate::queue::{ConsumerKey, Origin, Queue, Refusal, Taken, Terms};
+use crate::session::TrafficCounts;
+use crate::{
+    AckMode, Action, Delivery, Error, Event, Fetched, QueueRole, Result, Settlement, SubscribeOptions, SubscriptionId,
+    Tags,
+};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
@@ -41,10 +45,12 @@ impl Channel {
         let timeout = arguments.number("x-consumer-timeout", 1..=u64::MAX).map_err(invalid)?.unwrap_or(0);
         let SubscribeOptions { ack, prefetch, exclusive, .. } = options;
         let priority = priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-        self.open(queue, Terms { ack, prefetch, priority, exclusive, is_getter: false, timeout }).map(SubscriptionId)
+        self.open(queue, Terms { ack, prefetch, priority, exclusive, is_getter: false, timeout }, &options.name)
+            .map(SubscriptionId)
     }
 
-    fn open(&mut self, name: &str, terms: Terms) -> Result<u32> {
+    fn open(&mut self, name: &str, terms: Terms, known_as: &str) -> Result<u32> {
+        self.connection.permit_queue(Action::Read, name)?;
         let (vhost, client) = self.vhost();
         let queue = vhost.queue_for(name, client)?;
         if queue.spec.role == QueueRole::Delay {
@@ -53,7 +59,12 @@ impl Channel {
         let id = self.subscriptions.vacant_key() as u32;
         let (waker, now) = (self.inbox.waker_for(id), self.now());
         let limited = Terms { prefetch: stricter(terms.prefetch, self.shared_prefetch), ..terms };
-        let consumer = match queue.run(|state, effects| state.subscribe(limited, waker, now, effects)).0 {
+        let origin = Origin {
+            connection: self.connection.presence.id,
+            channel: self.inbox.facts.lock().number,
+            name: known_as.into(),
+        };
+        let consumer = match queue.run(|state, effects| state.subscribe(limited, origin, waker, now, effects)).0 {
             Ok(consumer) => Some(consumer as u32),
             Err(Refusal::Deleted) => return Err(Error::NotFound(queue.resource())),
             Err(Refusal::InExclusiveUse) => return Err(Error::InExclusiveUse(queue.resource())),
@@ -155,7 +166,6 @@ impl Channel {
     fn take(&self, id: u32, credit: usize, now: Millis) -> Taken {
         match self.subscriptions.get(id as usize) {
             Some(Subscription { queue, consumer: Some(consumer), .. }) => {
-                self.connection.vhost.node.agenda.note_traffic();
                 queue.run(|state, effects| state.take(*consumer as ConsumerKey, credit, now, effects)).0
             }
             _ => Taken::default(),
@@ -166,7 +176,10 @@ impl Channel {
     fn hand_out(&mut self, id: u32, taken: Taken, now: Millis, mut on: impl FnMut(Delivery)) {
         let Some(subscription) = self.subscriptions.get_mut(id as usize) else { return };
         let had_unsettled = !self.unsettled.is_empty();
-        let mut receipt = taken.first_receipt;
+        let (mut receipt, delivered) = (taken.first_receipt, taken.entries.len() as u64);
+        let checks_keys =
+            subscription.queue.spec.role.is_subscriber() && self.connection.principal().account.limits_keys();
+        let mut barred = Vec::new();
         if taken.entries.first().is_some_and(|entry| subscription.ack.applies_to(entry)) {
             self.unsettled.reserve(taken.entries.len());
         }
@@ -178,7 +191,11 @@ impl Channel {
                 subscription.unsettled += 1;
                 receipt += 1;
             }
-            let Some(message) = entry.message else { continue };
+            let Some(message) = entry.message.filter(|message| !checks_keys || !self.connection.bars_delivery(message))
+            else {
+                barred.extend(needs_ack.then_some(self.last_tag));
+                continue;
+            };
             on(Delivery {
                 subscription: SubscriptionId(id),
                 tag: self.last_tag,
@@ -195,13 +212,18 @@ impl Channel {
         if !had_unsettled && !self.unsettled.is_empty() {
             self.connection.channels_with_unsettled.fetch_add(1, Relaxed);
         }
+        self.note_traffic(TrafficCounts { delivered, ..TrafficCounts::default() });
+        if !barred.is_empty() {
+            barred.into_iter().for_each(|tag| _ = self.settle(Tags::One(tag), Settlement::Ack));
+            self.flush_first();
+        }
     }
 
     /// Takes one message. While that is pending, call it again with the same arguments on each wake.
     pub fn get(&mut self, queue: &str, ack: AckMode) -> Poll<Result<Option<Fetched>>> {
         let id = match self.getting.take() {
             Some(id) => id,
-            None => self.open(queue, Terms { ack, is_getter: true, ..Terms::default() })?,
+            None => self.open(queue, Terms { ack, is_getter: true, ..Terms::default() }, "")?,
         };
         let now = self.now();
         let Subscription { queue, consumer, .. } = &self.subscriptions[id as usize];

@@ -1,13 +1,20 @@
 //! Tells a channel which of its subscriptions have something, so that it never asks the others.
 
+use crate::session::Traffic;
+use crate::{ChannelFacts, ChannelView};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::task::{Wake, Waker};
 
-pub(super) struct Inbox {
+/// The part of a channel that others reach: queues to wake it, and operators to look at it.
+pub(crate) struct Inbox {
     pub waker: Waker,
     ready: Mutex<VecDeque<u32>>,
+    pub facts: Mutex<ChannelFacts>,
+    pub unsettled: AtomicU32,
+    pub traffic: Traffic,
 }
 
 struct Doorbell {
@@ -16,8 +23,23 @@ struct Doorbell {
 }
 
 impl Inbox {
-    pub fn new(waker: Waker) -> Arc<Inbox> {
-        Arc::new(Inbox { waker, ready: Mutex::default() })
+    pub fn new(waker: Waker, number: u16) -> Arc<Inbox> {
+        let (ready, unsettled, traffic) = Default::default();
+        Arc::new(Inbox {
+            waker,
+            ready,
+            facts: ChannelFacts { number, ..ChannelFacts::default() }.into(),
+            unsettled,
+            traffic,
+        })
+    }
+
+    pub fn view(&self) -> ChannelView {
+        ChannelView {
+            facts: *self.facts.lock(),
+            unsettled: self.unsettled.load(Relaxed),
+            traffic: self.traffic.counts(),
+        }
     }
 
     pub fn waker_for(self: &Arc<Self>, subscription: u32) -> Waker {

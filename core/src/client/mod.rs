@@ -4,6 +4,9 @@ mod channel;
 mod confirms;
 mod consuming;
 mod inbox;
+mod operating;
+mod permits;
+mod presence;
 mod publishing;
 mod settling;
 mod topology;
@@ -11,76 +14,80 @@ mod transaction;
 mod types;
 
 pub use channel::Channel;
+pub use operating::{Browsed, Explanation, MessageId, MoveTo, Moved, Selection};
+pub(crate) use presence::Presence;
 pub use transaction::Transaction;
 pub use types::*;
 
-use crate::catalog::Id;
+use crate::access::{Counted, Principal};
+use crate::clock::{self, Millis};
 use crate::pressure::Level;
-use crate::vhost::Vhost;
-use crate::{Broker, Error, Message, Properties, Result, Shortage, User};
+use crate::vhost::{Actor, Vhost};
+use crate::{Broker, Error, Message, Properties, Result, Shortage, Table, User};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 
 /// One connection. Its exclusive queues and its claim go when it and all its channels are dropped.
 pub struct Client(Arc<Connection>);
 
 struct Connection {
-    id: Id,
     broker: Broker,
-    user: User,
     vhost: Arc<Vhost>,
     presence: Arc<Presence>,
-    claim: OnceLock<Arc<str>>,
     has_exclusive_queues: AtomicBool,
-    /// It has published into a shortage, or into a log that is behind.
-    is_held: AtomicBool,
     channels_with_unsettled: AtomicU32,
 }
 
-/// How the rest of the broker reaches a client.
-pub(crate) struct Presence {
-    pub waker: Waker,
-    /// Whether it is on the list of those who wait for pressure to change.
-    pub is_waiting: AtomicBool,
-    eviction: OnceLock<Eviction>,
-}
-
-impl Presence {
-    pub fn evict(&self, reason: Eviction) {
-        if self.eviction.set(reason).is_ok() {
-            self.waker.wake_by_ref();
-        }
-    }
-
-    #[inline]
-    pub fn eviction(&self) -> Option<Eviction> {
-        self.eviction.get().cloned()
-    }
-}
-
 impl Client {
-    pub(crate) fn new(broker: Broker, user: User, vhost: Arc<Vhost>, waker: Waker) -> Client {
-        broker.shared().clients.fetch_add(1, Relaxed);
-        Client(Arc::new(Connection {
-            id: vhost.node.new_id(),
-            broker,
-            user,
-            vhost,
-            presence: Arc::new(Presence { waker, is_waiting: false.into(), eviction: OnceLock::new() }),
-            claim: OnceLock::new(),
-            has_exclusive_queues: false.into(),
+    pub(crate) fn connect(broker: Broker, user: User, vhost: Arc<Vhost>, waker: Waker) -> Result<Client> {
+        let (User { account, peer, expires_at }, node) = (user, vhost.node.clone());
+        let is_listed = !peer.entrance.is_for_operators;
+        if is_listed {
+            vhost.admit(&account)?;
+            vhost.check_limit(Counted::Connections, Some(&account))?;
+        }
+        let presence = Arc::new(Presence {
+            id: node.new_id(),
+            vhost: vhost.id,
+            principal: Arc::new(Principal::new(account.clone(), vhost.name.clone())),
+            address: peer.address,
+            entrance: peer.entrance,
+            connected_at: node.clock.now(),
+            waker,
             is_held: false.into(),
+            is_waiting: false.into(),
+            eviction: Default::default(),
+            details: Default::default(),
+        });
+        let connection = Connection {
+            broker,
+            vhost,
+            presence,
+            has_exclusive_queues: false.into(),
             channels_with_unsettled: 0.into(),
-        }))
+        };
+        if is_listed {
+            node.connections.insert(connection.presence.id, connection.presence.clone());
+            connection.count(Counted::Connections, true);
+        }
+        if expires_at.is_some() {
+            connection.set_token_end(expires_at);
+        }
+        // Checked once it is listed, so that a change meanwhile finds either it or this check.
+        connection.vhost.admit(&account)?;
+        if account.id.is_some() && node.accounts.find(&account.name).is_none_or(|current| current.id != account.id) {
+            return Err(Error::LoginRefused { user: account.name.to_string(), why: "the user is deleted".into() });
+        }
+        Ok(Client(Arc::new(connection)))
     }
 
     pub fn broker(&self) -> &Broker {
         &self.0.broker
     }
 
-    pub fn user(&self) -> &User {
-        &self.0.user
+    pub fn user_name(&self) -> &str {
+        &self.0.principal().account.name
     }
 
     pub fn vhost(&self) -> &str {
@@ -89,14 +96,54 @@ impl Client {
 
     /// `waker` is woken when the channel has deliveries, confirms or completions.
     pub fn open_channel(&self, waker: Waker) -> Channel {
-        Channel::new(self.0.clone(), waker)
+        Channel::new(self.0.clone(), waker, 0)
+    }
+
+    /// Opens a channel that the client itself knows by a number, and that counts against limits.
+    pub fn open_numbered_channel(&self, number: u16, waker: Waker) -> Result<Channel> {
+        self.0.vhost.check_limit(Counted::Channels, Some(&self.0.principal().account))?;
+        Ok(Channel::new(self.0.clone(), waker, number))
+    }
+
+    /// What the client says about itself, for operators.
+    pub fn set_properties(&self, properties: Table<'static>) {
+        self.0.presence.with_rare(|rare| rare.client_properties = properties);
+    }
+
+    /// Checks a new token, or password, for [`Client::renew`].
+    pub fn login_again(&self, secret: &[u8]) -> crate::Login {
+        let presence = &self.0.presence;
+        // It has passed the check for where it comes from already.
+        let peer = crate::session::Peer {
+            is_local: true,
+            ..crate::session::Peer::new(presence.address, presence.entrance.clone())
+        };
+        self.broker().login(Some(crate::Credentials { user: self.user_name(), password: secret }), &peer)
+    }
+
+    /// Goes on under a new token for the same user, with its permissions and its expiry.
+    pub fn renew(&self, user: User) -> Result<()> {
+        let account = &self.0.principal().account;
+        if user.account.name != account.name || user.account.id != account.id {
+            return Err(Error::LoginRefused {
+                user: self.user_name().into(),
+                why: "the new secret is another user's".into(),
+            });
+        }
+        if user.has_token() {
+            account.take_rights_of(&user.account);
+            self.0.set_token_end(user.expires_at);
+            self.broker().shared().enforce_permissions(vec![self.0.presence.clone()]);
+        }
+        Ok(())
     }
 
     /// Takes a client id that is unique in the vhost. Its holder is evicted, and this is pending until that
     /// client is gone; call it again on a wake. Of several that wait the last wins, and the others are evicted.
+    /// An id that another user holds is refused.
     pub fn claim(&self, id: &str) -> Poll<Result<()>> {
-        let id = self.0.claim.get_or_init(|| id.into());
-        if self.0.vhost.claims.claim(id, &self.0.presence) { Poll::Ready(Ok(())) } else { Poll::Pending }
+        let id = self.0.principal().client_id.get_or_init(|| id.into());
+        if self.0.vhost.claims.claim(id, &self.0.presence)? { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
     /// Cheap; check on every poll.
@@ -109,7 +156,7 @@ impl Client {
     /// unless it has deliveries to settle, which may be what ends the shortage. Cheap.
     #[inline]
     pub fn may_read(&self) -> bool {
-        !self.0.is_held.load(Relaxed) || self.may_read_while_held()
+        !self.0.presence.is_held.load(Relaxed) || self.may_read_while_held()
     }
 
     fn may_read_while_held(&self) -> bool {
@@ -119,14 +166,14 @@ impl Client {
             return self.0.channels_with_unsettled.load(Relaxed) > 0;
         }
         let is_congested = node.log.is_congested();
-        self.0.is_held.store(is_congested, Relaxed);
+        self.0.presence.is_held.store(is_congested, Relaxed);
         !is_congested
     }
 
     /// The shortage that holds this client's publishes back, to tell it about. Cheap.
     #[inline]
     pub fn blocked_by(&self) -> Option<Shortage> {
-        self.0.is_held.load(Relaxed).then(|| self.0.vhost.node.pressure.shortage_at(Level::Short))?
+        self.0.presence.is_held.load(Relaxed).then(|| self.0.vhost.node.pressure.shortage_at(Level::Short))?
     }
 
     /// A message's properties in the neutral form, with the broker's annotations.
@@ -136,8 +183,10 @@ impl Client {
 
     /// Refuses a `user_id` that is not this client's user.
     pub fn check_user_id(&self, claimed: &[u8]) -> Result<()> {
-        let user = self.user().name();
-        if claimed == user.as_bytes() {
+        let user = self.user_name();
+        if claimed == user.as_bytes()
+            || self.0.principal().account.rights().tags.iter().any(|tag| tag == "impersonator")
+        {
             return Ok(());
         }
         Err(Error::WrongUserId { claimed: String::from_utf8_lossy(claimed).into(), user: user.into() })
@@ -162,6 +211,33 @@ impl Client {
 
 impl Connection {
     #[inline]
+    fn principal(&self) -> &Arc<Principal> {
+        &self.presence.principal
+    }
+
+    fn actor(&self) -> Actor<'_> {
+        Actor {
+            connection: self.presence.id,
+            principal: self.principal(),
+            is_operator: self.presence.entrance.is_for_operators,
+        }
+    }
+
+    fn count(&self, what: Counted, is_added: bool) {
+        for usage in [&self.vhost.usage, &self.principal().account.usage] {
+            if is_added { usage.add(what) } else { usage.remove(what) }
+        }
+    }
+
+    /// `end` is by the wall clock.
+    fn set_token_end(&self, end: Option<Millis>) {
+        let node = &self.vhost.node;
+        let end = end.map(|end| node.clock.now().saturating_add(end.saturating_sub(clock::wall_time())));
+        let earlier = self.presence.with_rare(|rare| std::mem::replace(&mut rare.token_expires_at, end));
+        node.agenda.move_token_end(self.presence.id, earlier, end);
+    }
+
+    #[inline]
     fn check_size(&self, size: u64) -> Result<()> {
         let limit = self.vhost.node.settings.max_message_size;
         if size > limit as u64 { Err(Error::MessageTooLarge { size, limit }) } else { Ok(()) }
@@ -171,11 +247,16 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         if *self.has_exclusive_queues.get_mut() {
-            self.vhost.delete_queues_of(self.id);
+            self.vhost.delete_queues_of(self.presence.id);
         }
-        if let Some(id) = self.claim.get() {
+        if let Some(id) = self.principal().client_id.get() {
             self.vhost.claims.release(id, &self.presence);
         }
-        self.broker.shared().clients.fetch_sub(1, Relaxed);
+        if self.vhost.node.connections.remove(&self.presence.id).is_some() {
+            self.count(Counted::Connections, false);
+        }
+        if self.principal().account.id.is_none() {
+            self.set_token_end(None);
+        }
     }
 }

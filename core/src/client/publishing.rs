@@ -6,7 +6,7 @@ use super::confirms::NEXT_FLUSH;
 use crate::pressure::Level;
 use crate::publish::{Prepared, Routed, Sender, forward, prepare};
 use crate::queue::{Queue, State, deadline_after};
-use crate::{Completion, Draft, Error, Outcome, QueueRole, Result};
+use crate::{Action, Completion, Draft, Error, Outcome, QueueRole, Result};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// For a publish that nobody waits for.
@@ -34,13 +34,35 @@ impl Channel {
     pub(super) fn prepare(&mut self, draft: &Draft<'_>) -> Result<Prepared> {
         let connection = &*self.connection;
         connection.check_size(draft.body.len() as u64)?;
-        if connection.is_held.load(Relaxed)
+        if connection.presence.is_held.load(Relaxed)
             && connection.channels_with_unsettled.load(Relaxed) > 0
             && let Some(shortage) = connection.vhost.node.pressure.shortage_at(Level::Exhausted)
         {
             return Err(Error::Exhausted(shortage));
         }
-        prepare(draft, &connection.vhost, Staging::of(&mut self.staging, connection).batch.now)
+        let Staging { batch, cleared, cleared_key, .. } = Staging::of(&mut self.staging, connection);
+        let now = batch.now;
+        let exchange = batch.select_public(&connection.vhost, draft.label.exchange).map_err(|error| {
+            connection
+                .principal()
+                .check_exchange(Action::Write, &String::from_utf8_lossy(draft.label.exchange))
+                .err()
+                .unwrap_or(error)
+        })?;
+        let clearance = match *cleared {
+            Some((id, clearance)) if id == exchange.id => clearance,
+            _ => {
+                *cleared_key = None;
+                cleared.insert((exchange.id, connection.permit_publishing(exchange)?)).1
+            }
+        };
+        let bars_reply = clearance.checks_reply_topic && connection.bars_reply(draft);
+        let prepared = prepare(draft, bars_reply, &connection.vhost, now)?;
+        // A generated reply address leads to another exchange, and needs no topic permission.
+        if clearance.checks_keys && prepared.message.exchange() == draft.label.exchange {
+            connection.permit_keys(exchange, &prepared.message, cleared_key)?;
+        }
+        Ok(prepared)
     }
 
     #[inline]
@@ -49,15 +71,17 @@ impl Channel {
         let avoids =
             |queue: &Queue, no_local| no_local && subscriptions.iter().any(|(_, own)| own.queue.id == queue.id);
         let staging = Staging::of(&mut self.staging, &self.connection);
-        staging.has_publishes = true;
-        staging.batch.publish(&self.connection.vhost, prepared, &Sender { ticket, avoids: &avoids })
+        let routed = staging.batch.publish(&self.connection.vhost, prepared, &Sender { ticket, avoids: &avoids })?;
+        staging.counts.published += 1;
+        staging.counts.unroutable += u64::from(!routed.is_taken);
+        Ok(routed)
     }
 
     /// Holds a message for `delay` milliseconds in a queue called `name`, which is gone afterwards. Deleting the
     /// queue cancels it.
     pub fn publish_later(&mut self, name: &str, draft: &Draft<'_>, delay: u64) -> Result<()> {
-        let queue = self.vhost().0.delay_queue(name)?;
         let Prepared { message, due } = self.prepare(draft)?;
+        let queue = self.vhost().0.delay_queue(name)?;
         let batch = &mut Staging::of(&mut self.staging, &self.connection).batch;
         batch.hold(&queue, message, deadline_after(due.unwrap_or(batch.now), delay));
         self.flush_first();

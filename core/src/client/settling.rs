@@ -58,6 +58,7 @@ impl Channel {
         }
         let staging = Staging::of(&mut self.staging, &self.connection);
         staging.has_requeues |= matches!(settlement, Settlement::Requeue | Settlement::Fail);
+        staging.counts.acked += u64::from(settlement == Settlement::Ack);
         staging.settlements.push((subscription, receipt, settlement));
     }
 

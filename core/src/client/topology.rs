@@ -1,21 +1,24 @@
 //! A channel's operations on exchanges, queues and bindings.
 
 use super::Channel;
-use crate::catalog::Id;
-use crate::queue::State;
-use crate::vhost::{IfPresent, Vhost};
-use crate::{Binding, Bound, Completion, DeleteIf, Error, ExchangeSpec, QueueInfo, QueueSpec, Result, random_token};
+use crate::Action::{Configure, Read};
+use crate::queue::{Queue, State};
+use crate::vhost::{Actor, IfPresent, Vhost};
+use crate::{
+    Binding, Bound, Completion, DeleteIf, Error, ExchangeSpec, QueueInfo, QueueRole, QueueSpec, Result, random_token,
+};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl Channel {
     /// Flushes, and returns the vhost and the client that acts in it.
-    pub(super) fn vhost(&mut self) -> (&Arc<Vhost>, Option<Id>) {
+    pub(super) fn vhost(&mut self) -> (&Arc<Vhost>, Option<Actor<'_>>) {
         self.flush_first();
-        (&self.connection.vhost, Some(self.connection.id))
+        (&self.connection.vhost, Some(self.connection.actor()))
     }
 
     pub fn declare_exchange(&mut self, spec: ExchangeSpec) -> Result<Completion> {
+        self.connection.permit_declaring_exchange(&spec)?;
         self.vhost().0.declare_exchange(spec)
     }
 
@@ -24,6 +27,7 @@ impl Channel {
     }
 
     pub fn delete_exchange(&mut self, name: &str, if_unused: bool) -> Result<Completion> {
+        self.connection.principal().check_exchange(Configure, name)?;
         self.vhost().0.delete_exchange(name, if_unused)
     }
 
@@ -50,6 +54,10 @@ impl Channel {
     }
 
     fn add_queue(&mut self, spec: QueueSpec, if_present: IfPresent, may_be_reserved: bool) -> Result<QueueInfo> {
+        // To use a queue that is there already takes no permission to make one.
+        if if_present == IfPresent::Compare || self.connection.vhost.find_queue(&spec.name).is_none() {
+            self.connection.permit_declaring_queue(&spec)?;
+        }
         self.connection.has_exclusive_queues.fetch_or(spec.exclusive, Relaxed);
         let (vhost, client) = self.vhost();
         Ok(vhost.declare_queue(spec, if_present, may_be_reserved, client)?.1)
@@ -63,12 +71,14 @@ impl Channel {
     /// Changes `x-expires`: how many milliseconds the queue outlives its last consumer. Zero is allowed for a
     /// subscription's queue, which then goes at once if it has none.
     pub fn set_queue_expiry(&mut self, name: &str, expires: Option<u64>) -> Result<Completion> {
+        self.connection.permit_queue(Configure, name)?;
         let (vhost, client) = self.vhost();
         vhost.set_queue_expiry(name, expires, client)
     }
 
     /// Returns how many messages went.
     pub fn purge_queue(&mut self, name: &str) -> Result<(u64, Completion)> {
+        self.connection.permit_queue(Read, name)?;
         let (vhost, client) = self.vhost();
         let (count, trace) = vhost.queue_for(name, client)?.run(State::purge);
         Ok((count, Completion(trace.logged)))
@@ -76,28 +86,41 @@ impl Channel {
 
     /// Returns how many messages went. A missing queue is no error.
     pub fn delete_queue(&mut self, name: &str, only: DeleteIf) -> Result<(u64, Completion)> {
+        // A client id may clear away what it left behind, or find that there is nothing, with no permission to declare.
+        let is_remnant = |queue: Arc<Queue>| {
+            queue.spec.role == QueueRole::Delay
+                && self.connection.principal().client_id.get().is_some_and(|id| name.ends_with(&**id))
+        };
+        if self.connection.principal().client_id.get().is_none()
+            || !self.connection.vhost.find_queue(name).is_none_or(is_remnant)
+        {
+            self.connection.permit_queue(Configure, name)?;
+        }
         let (vhost, client) = self.vhost();
         vhost.delete_queue(name, only, client)
     }
 
     pub fn bind(&mut self, binding: Binding) -> Result<Bound> {
+        self.connection.permit_binding(&binding)?;
         let (vhost, client) = self.vhost();
         vhost.bind(binding, client)
     }
 
     /// Returns whether it existed. A filter's options need not match.
     pub fn unbind(&mut self, binding: &Binding) -> Result<(bool, Completion)> {
+        self.connection.permit_unbinding(binding)?;
         let (vhost, client) = self.vhost();
         vhost.unbind(binding, client)
     }
 
     pub fn bindings_of(&mut self, queue: &str) -> Result<Vec<Binding>> {
         let (vhost, client) = self.vhost();
-        Ok(vhost.bindings_to(vhost.queue_for(queue, client)?.id))
+        Ok(vhost.routes_to(vhost.queue_for(queue, client)?.id).iter().map(|route| route.to_binding()).collect())
     }
 
     /// Puts the retained messages that the binding matches in its queue.
     pub fn send_retained(&mut self, binding: &Binding) -> Result<()> {
+        self.connection.permit_binding(binding)?;
         let (vhost, client) = self.vhost();
         vhost.send_retained(binding, client)
     }

@@ -1,7 +1,7 @@
 //! Transactions.
 
 use super::Channel;
-use super::channel::{Staging, release};
+use super::channel::release;
 use crate::publish::Prepared;
 use crate::{Completion, Draft, Error, Message, Outcome, Result, Settlement, Tags};
 
@@ -21,7 +21,6 @@ impl Channel {
     pub fn publish_in(&mut self, transaction: &mut Transaction, draft: &Draft<'_>) -> Result<()> {
         let prepared = self.prepare(draft)?;
         let vhost = &self.connection.vhost;
-        Staging::of(&mut self.staging, &self.connection).batch.select_public(vhost, prepared.message.exchange())?;
         let (size, limit) =
             (transaction.size + prepared.message.size() + OVERHEAD, vhost.node.settings.max_transaction_size);
         if size > limit {

@@ -43,6 +43,8 @@ pub enum QueueRole {
     /// Stands for a subscriber. It sheds QoS 0 when far behind, and unless it outlives its connection, its
     /// consumer is cancelled at the backlog limit.
     Subscription,
+    /// A subscription that belongs to a client id. No other user's client id can use it.
+    Session,
     /// Holds delayed messages, and publishes each when it is due. Only the core makes these.
     Delay,
 }
@@ -98,6 +100,19 @@ pub struct SubscribeOptions {
     pub exclusive: bool,
     /// `x-priority` and `x-consumer-timeout`.
     pub arguments: Table<'static>,
+    /// What operators see it as.
+    pub name: String,
+}
+
+/// What operators are told about a channel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ChannelFacts {
+    /// Zero in protocols that have no channels.
+    pub number: u16,
+    pub confirms: bool,
+    pub transactional: bool,
+    pub prefetch: u16,
+    pub shared_prefetch: u16,
 }
 
 /// Names a subscription on its channel. The numbers are small, and are used again after a subscription has ended
@@ -198,4 +213,10 @@ pub struct Totals {
     /// QoS 0 messages dropped for subscribers that were far behind.
     pub shed: u64,
     pub resident_bytes: u64,
+}
+
+impl QueueRole {
+    pub fn is_subscriber(self) -> bool {
+        matches!(self, QueueRole::Subscription | QueueRole::Session)
+    }
 }

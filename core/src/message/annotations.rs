@@ -17,10 +17,18 @@ pub(crate) struct Annotations {
     pub trail: Vec<String>,
     /// The delaying exchange that holds it back, if that is not the one that it was published to.
     pub resumes_at: Option<String>,
+    /// Its publisher asks for replies on a topic that it may not read.
+    pub bars_reply: bool,
 }
 
 impl Annotations {
+    /// For a message that an operator sends somewhere else.
+    pub fn for_new_route(self) -> Annotations {
+        Annotations { copies: Vec::new(), trail: Vec::new(), resumes_at: None, ..self }
+    }
+
     pub fn apply(self, properties: &mut Properties<'_>) {
+        properties.reply_is_barred = self.bars_reply;
         if self.hides_expiration {
             properties.expiration = None;
         }

@@ -4,19 +4,16 @@
 //! good for its whole life, and its caches need no invalidation.
 
 use super::Prepared;
+use super::destinations::{Destinations, FULL};
 use super::walk::{Visitor, walk};
-use crate::catalog::Id;
 use crate::clock::Millis;
 use crate::message::Annotations;
 use crate::queue::{Entry, Queue, Trace, deadline_after};
-use crate::routing::{Exchange, Query};
+use crate::routing::{Exchange, Query, Route};
 use crate::vhost::{DELAY_QUEUE, Vhost};
-use crate::{Error, Filter, Message, Qos, Result, Value};
-use foldhash::HashMap;
+use crate::{Error, Message, Result, Value};
 use std::sync::Arc;
-
-/// With this many entries a batch should be flushed, however little input they came from.
-const FULL: usize = 16 * 1024;
+use std::sync::atomic::Ordering::Relaxed;
 
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -26,34 +23,11 @@ pub(crate) struct Batch {
     exchange: Option<Arc<Exchange>>,
     key: Vec<u8>,
     hits_are_reusable: bool,
-    staged: usize,
+    /// The messages published to that exchange, and those of them that something took.
+    counts: (u64, u64),
+    taps_are_full: bool,
+
     trace: Trace,
-}
-
-#[derive(Default)]
-struct Destinations {
-    slots: Vec<Slot>,
-    by_queue: HashMap<Id, usize>,
-    /// The queues of the message being routed.
-    hits: Vec<Hit>,
-    /// Emptied buffers, and the entries that they have room for together.
-    spare: Vec<Vec<Entry>>,
-    spare_room: usize,
-}
-
-struct Slot {
-    queue: Arc<Queue>,
-    arrivals: Vec<Entry>,
-    /// Its place in `hits`, if that has it.
-    hit: usize,
-}
-
-/// The merged options of all the bindings by which a message reaches one queue.
-#[derive(Clone, Copy)]
-struct Hit {
-    slot: usize,
-    qos: Qos,
-    retain_as_published: bool,
 }
 
 /// Who publishes.
@@ -71,43 +45,26 @@ pub(crate) struct Routed {
     pub is_stored: bool,
 }
 
-impl Destinations {
-    #[inline]
-    fn slot_of(&mut self, queue: &Arc<Queue>) -> usize {
-        *self.by_queue.entry(queue.id).or_insert_with(|| {
-            let arrivals = self.spare.pop().unwrap_or_default();
-            self.spare_room -= arrivals.capacity();
-            self.slots.push(Slot { queue: queue.clone(), arrivals, hit: 0 });
-            self.slots.len() - 1
-        })
-    }
-}
-
 struct Collector<'a> {
     destinations: &'a mut Destinations,
     sender: &'a Sender<'a>,
     delays: Vec<(String, u64)>,
+    /// Links count what they carry as they are walked, so such a walk is not reused.
+    has_links: bool,
 }
 
 impl Visitor for Collector<'_> {
     #[inline]
-    fn queue(&mut self, queue: &Arc<Queue>, filter: Option<Filter>) {
-        let Filter { qos, no_local, retain_as_published, .. } =
-            filter.unwrap_or(Filter { qos: Qos::ExactlyOnce, ..Filter::default() });
-        if (self.sender.avoids)(queue, no_local) {
-            return;
+    fn queue(&mut self, queue: &Arc<Queue>, by: Option<&Arc<Route>>) {
+        let no_local = by.and_then(|route| route.filter).is_some_and(|filter| filter.no_local);
+        if !(self.sender.avoids)(queue, no_local) {
+            self.destinations.hit(queue, by);
         }
-        let slot = self.destinations.slot_of(queue);
-        let Destinations { slots, hits, .. } = self.destinations;
-        match hits.get_mut(slots[slot].hit).filter(|hit| hit.slot == slot) {
-            Some(hit) => {
-                (hit.qos, hit.retain_as_published) = (hit.qos.max(qos), hit.retain_as_published | retain_as_published)
-            }
-            None => {
-                slots[slot].hit = hits.len();
-                hits.push(Hit { slot, qos, retain_as_published });
-            }
-        }
+    }
+
+    fn link(&mut self, route: &Arc<Route>) {
+        route.carried.fetch_add(1, Relaxed);
+        self.has_links = true;
     }
 
     fn delay(&mut self, exchange: &Exchange, delay: u64) {
@@ -118,14 +75,14 @@ impl Visitor for Collector<'_> {
 impl Batch {
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.staged >= FULL
+        self.destinations.staged >= FULL
     }
 
     /// Makes this the exchange for [`Batch::route`].
     #[inline]
     pub fn select(&mut self, vhost: &Vhost, name: &[u8]) -> Result<&Exchange> {
-        if self.exchange.take_if(|exchange| exchange.name().as_bytes() != name).is_some() {
-            self.hits_are_reusable = false;
+        if self.exchange.as_ref().is_some_and(|exchange| !same(exchange.name().as_bytes(), name)) {
+            self.deselect();
         }
         match &mut self.exchange {
             Some(exchange) => Ok(exchange),
@@ -133,14 +90,23 @@ impl Batch {
         }
     }
 
+    fn deselect(&mut self) {
+        let (received, routed) = std::mem::take(&mut self.counts);
+        if let Some(exchange) = self.exchange.take().filter(|_| received > 0) {
+            exchange.received.fetch_add(received, Relaxed);
+            exchange.routed.fetch_add(routed, Relaxed);
+        }
+        self.hits_are_reusable = false;
+    }
+
     /// Like [`Batch::select`], for a client.
     #[inline]
-    pub fn select_public(&mut self, vhost: &Vhost, name: &[u8]) -> Result<()> {
+    pub fn select_public(&mut self, vhost: &Vhost, name: &[u8]) -> Result<&Exchange> {
         match self.select(vhost, name)? {
             exchange if exchange.spec.internal => {
                 Err(Error::InternalExchange(vhost.resource("exchange", exchange.name())))
             }
-            _ => Ok(()),
+            exchange => Ok(exchange),
         }
     }
 
@@ -154,10 +120,15 @@ impl Batch {
     ) -> Result<Routed> {
         self.select_public(vhost, message.exchange())?;
         if let Some(due) = due {
+            self.counts.0 += 1;
             return Ok(self.hold(&vhost.delay_queue(DELAY_QUEUE)?, message, due));
         }
         let retained = self.retain(vhost, &message);
         let held = self.route(vhost, &message, sender)?;
+        if vhost.taps.any() && !self.taps_are_full {
+            self.taps_are_full =
+                self.exchange.as_ref().is_some_and(|exchange| !vhost.taps.offer(&message, exchange, self.hits()));
+        }
         let routed = self.stage(message, sender.ticket);
         Ok(Routed {
             is_taken: routed.is_taken | held.is_taken,
@@ -179,30 +150,29 @@ impl Batch {
     pub fn hold(&mut self, queue: &Arc<Queue>, message: Message, due: Millis) -> Routed {
         let entry = Entry { deadline: due, ..Entry::new(message, self.now) };
         let routed = Routed { is_taken: true, is_stored: entry.durable };
-        let slot = self.destinations.slot_of(queue);
-        self.destinations.slots[slot].arrivals.push(entry);
-        self.staged += 1;
+        self.destinations.place(queue, entry);
         routed
     }
 
     /// Finds the queues for [`Batch::stage`], from the selected exchange. It stages only what an exchange delays.
     #[inline]
     pub fn route(&mut self, vhost: &Arc<Vhost>, message: &Message, sender: &Sender<'_>) -> Result<Routed> {
-        if self.hits_are_reusable && self.key == message.key() && message.untouched_properties().is_some() {
+        if self.hits_are_reusable && same(&self.key, message.key()) && message.untouched_properties().is_some() {
             return Ok(Routed::default());
         }
         self.route_afresh(vhost, message, sender)
     }
 
     fn route_afresh(&mut self, vhost: &Arc<Vhost>, message: &Message, sender: &Sender<'_>) -> Result<Routed> {
-        self.destinations.hits.clear();
+        self.destinations.forget_hits();
         let Some(exchange) = &self.exchange else { return Ok(Routed::default()) };
         let query = Query::new(message, &vhost.node.formats);
         let copies = message.annotations().map(|annotations| annotations.copies);
-        let mut collector = Collector { destinations: &mut self.destinations, sender, delays: Vec::new() };
+        let mut collector =
+            Collector { destinations: &mut self.destinations, sender, delays: Vec::new(), has_links: false };
         walk(vhost, exchange, &query, copies.as_deref().unwrap_or_default(), &mut collector);
-        let delays = collector.delays;
-        self.hits_are_reusable = query.used_only_the_key() && copies.is_none();
+        let Collector { delays, has_links, .. } = collector;
+        self.hits_are_reusable = query.used_only_the_key() && copies.is_none() && !has_links;
         message.key().clone_into(&mut self.key);
 
         let mut held = Routed::default();
@@ -221,59 +191,49 @@ impl Batch {
         Ok(held)
     }
 
+    /// Makes one queue the only one for [`Batch::stage`].
+    pub fn aim_at(&mut self, queue: &Arc<Queue>) {
+        self.deselect();
+        self.destinations.forget_hits();
+        self.destinations.hit(queue, None);
+    }
+
     /// The queues that the last [`Batch::route`] found.
-    pub fn hits(&self) -> impl Iterator<Item = &Arc<Queue>> {
-        self.destinations.hits.iter().map(|hit| &self.destinations.slots[hit.slot].queue)
+    pub fn hits(&self) -> impl Iterator<Item = &Arc<Queue>> + Clone {
+        self.destinations.hits()
     }
 
     /// Gives each of those queues an entry for the message.
     #[inline]
     pub fn stage(&mut self, message: Message, ticket: u64) -> Routed {
-        let Destinations { slots, hits, .. } = &mut self.destinations;
-        let Some((last, others)) = hits.split_last() else { return Routed::default() };
         let retain = message.label().retain;
-        let entry = Entry { sequence: ticket, ..Entry::new(message, self.now) };
-        let mut is_stored = false;
-        let mut place = |hit: &Hit, entry: Entry| {
-            let slot = &mut slots[hit.slot];
-            is_stored |= slot.queue.nature.keeps(entry.durable);
-            slot.arrivals.push(Entry {
-                qos: entry.qos.min(hit.qos),
-                retained: retain && hit.retain_as_published,
-                ..entry
-            });
-        };
-        others.iter().for_each(|hit| place(hit, entry.clone()));
-        place(last, entry);
-        self.staged += hits.len();
-        Routed { is_taken: true, is_stored }
+        let routed =
+            self.destinations.spread(Entry { sequence: ticket, retained: retain, ..Entry::new(message, self.now) });
+        self.counts = (self.counts.0 + 1, self.counts.1 + u64::from(routed.is_taken));
+        routed
     }
 
     /// Hands the staged entries to their queues, and keeps what it has looked up. `refused` gets the tickets of
     /// those that are turned away, and without it none is. `outgoing` gets the queues that have dead letters now.
     pub fn hand_over(&mut self, mut refused: Option<&mut Vec<u64>>, outgoing: &mut Vec<Arc<Queue>>) {
-        for Slot { queue, arrivals, .. } in self.destinations.slots.iter_mut().filter(|slot| !slot.arrivals.is_empty())
-        {
+        self.destinations.empty(|queue, arrivals| {
             let trace = queue.enqueue(arrivals, refused.as_deref_mut(), self.now);
             outgoing.extend(trace.has_outgoing.then(|| queue.clone()));
             self.trace.add(trace);
-        }
-        self.staged = 0;
+        });
     }
 
     /// Forgets all that it has looked up, and returns what it left behind. Nothing may be staged.
     pub fn finish(&mut self) -> Trace {
-        let Destinations { slots, by_queue, hits, spare, spare_room } = &mut self.destinations;
-        for Slot { queue, arrivals, .. } in slots.drain(..) {
-            // One by one, since clearing costs as much as the largest batch that there ever was.
-            by_queue.remove(&queue.id);
-            if arrivals.capacity() > 0 && *spare_room + arrivals.capacity() <= 2 * FULL {
-                *spare_room += arrivals.capacity();
-                spare.push(arrivals);
-            }
-        }
-        hits.clear();
-        (self.exchange, self.hits_are_reusable) = (None, false);
+        self.destinations.reset();
+        self.deselect();
+        self.taps_are_full = false;
         std::mem::take(&mut self.trace)
     }
+}
+
+/// Equality that spares the call for the commonest name of all, the empty one.
+#[inline]
+fn same(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && (a.is_empty() || a == b)
 }

@@ -12,19 +12,20 @@ pub(crate) struct Prepared {
     pub due: Option<Millis>,
 }
 
+/// `bars_reply` is for a message that asks for replies on a topic that its publisher may not read.
 #[inline]
-pub(crate) fn prepare(draft: &Draft<'_>, vhost: &Vhost, now: Millis) -> Result<Prepared> {
+pub(crate) fn prepare(draft: &Draft<'_>, bars_reply: bool, vhost: &Vhost, now: Millis) -> Result<Prepared> {
     if let Some((exchange, key)) = vhost.resolve_reply(&draft.label) {
         let label = Label { exchange: exchange.as_bytes(), key: &key, ..draft.label };
-        return follow_directives(Draft { label, ..*draft }, vhost, now);
+        return follow_directives(Draft { label, ..*draft }, bars_reply, vhost, now);
     }
-    if draft.has_directives || draft.delay.is_some() || draft.label.retain {
-        return follow_directives(*draft, vhost, now);
+    if bars_reply || draft.has_directives || draft.delay.is_some() || draft.label.retain {
+        return follow_directives(*draft, bars_reply, vhost, now);
     }
     Ok(Prepared { message: Message::new(draft, now), due: None })
 }
 
-fn follow_directives(mut draft: Draft<'_>, vhost: &Vhost, now: Millis) -> Result<Prepared> {
+fn follow_directives(mut draft: Draft<'_>, bars_reply: bool, vhost: &Vhost, now: Millis) -> Result<Prepared> {
     let headers =
         if draft.has_directives { draft.read_properties(&vhost.node.formats).headers } else { Table::default() };
     draft.label.retain = draft.label.exchange == TOPIC_EXCHANGE.as_bytes()
@@ -34,9 +35,9 @@ fn follow_directives(mut draft: Draft<'_>, vhost: &Vhost, now: Millis) -> Result
     let delay = until.or(millis(&headers, "x-opt-delivery-delay")?).or(draft.delay).filter(|delay| *delay > 0);
     let due = delay.map(|delay| deadline_after(now, delay));
 
-    let message = if headers.get("CC").is_some() || headers.get("BCC").is_some() {
+    let message = if bars_reply || headers.get("CC").is_some() || headers.get("BCC").is_some() {
         let copies = [copies(&headers, "CC")?, copies(&headers, "BCC")?].concat();
-        Message::annotated(&draft, &Annotations { copies, ..Annotations::default() }, due.unwrap_or(now))
+        Message::annotated(&draft, &Annotations { copies, bars_reply, ..Annotations::default() }, due.unwrap_or(now))
     } else {
         Message::new(&draft, due.unwrap_or(now))
     };

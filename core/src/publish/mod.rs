@@ -2,6 +2,7 @@
 
 mod batch;
 mod dead_letter;
+mod destinations;
 mod directives;
 mod forward;
 mod walk;
@@ -9,3 +10,4 @@ mod walk;
 pub(crate) use batch::{Batch, Routed, Sender};
 pub(crate) use directives::{Prepared, prepare};
 pub(crate) use forward::{Progress, forward};
+pub(crate) use walk::explain;

@@ -23,6 +23,14 @@ pub(crate) struct Terms {
     pub timeout: u64,
 }
 
+/// Whose a consumer is, for operators.
+#[derive(Debug, Default)]
+pub(crate) struct Origin {
+    pub connection: u64,
+    pub channel: u16,
+    pub name: Box<str>,
+}
+
 impl AckMode {
     #[inline]
     pub(crate) fn applies_to(self, entry: &Entry) -> bool {
@@ -33,6 +41,7 @@ impl AckMode {
 #[derive(Debug)]
 pub(super) struct Consumer {
     pub terms: Terms,
+    pub origin: Origin,
     pub hand: Hand,
     waker: Waker,
     /// Entries in its hand or unsettled that count against its prefetch.
@@ -93,6 +102,10 @@ impl Consumers {
         self.count
     }
 
+    pub fn is_active(&self, key: ConsumerKey) -> bool {
+        self.active.is_none_or(|active| active == key as u32)
+    }
+
     pub fn subscribed(&self) -> Vec<ConsumerKey> {
         self.all.iter().filter(|(_, consumer)| consumer.standing == Standing::Subscribed).map(|(key, _)| key).collect()
     }
@@ -108,7 +121,7 @@ impl Consumers {
         effects.wake.extend(waiting.map(|getter| getter.waker.clone()));
     }
 
-    pub fn add(&mut self, terms: Terms, waker: Waker, single_active: bool) -> ConsumerKey {
+    pub fn add(&mut self, terms: Terms, origin: Origin, waker: Waker, single_active: bool) -> ConsumerKey {
         if self.all.capacity() == 0 {
             self.all.reserve_exact(1);
             self.turns.reserve_exact(1);
@@ -117,6 +130,7 @@ impl Consumers {
         let (hand, standing, seniority) = (Hand::default(), Standing::Subscribed, self.arrivals);
         let key = self.all.insert(Consumer {
             terms,
+            origin,
             hand,
             waker,
             owed: 0,
@@ -161,9 +175,9 @@ impl Consumers {
 
     /// Brings the turns up to date after any change to a consumer, and forgets one that is finished.
     pub fn review(&mut self, key: ConsumerKey) {
+        let is_active = self.is_active(key);
         let consumer = &mut self.all[key];
-        let may_take = consumer.terms.is_getter || self.active.is_none_or(|active| active == key as u32);
-        let belongs = may_take && consumer.can_take();
+        let belongs = (is_active || consumer.terms.is_getter) && consumer.can_take();
         let is_finished = consumer.standing == Standing::Left && consumer.owed == 0;
         match (std::mem::replace(&mut consumer.in_turn, belongs), belongs) {
             (false, true) => self.line_up(key),

@@ -223,7 +223,7 @@ impl Lane {
         self.chunks.partition_point(|chunk| chunk.last_sequence() < sequence)
     }
 
-    /// Finds an entry that has not come back, for a replay. If `change` returns false, the entry is taken out.
+    /// Finds an entry that has not come back. If `change` returns false, the entry is taken out.
     pub fn edit(&mut self, sequence: u64, change: impl FnOnce(&mut Entry) -> bool) -> Result<Option<Entry>, Wanted> {
         let index = self.chunk_of(sequence);
         let hot = match self.chunks.get_mut(index) {
@@ -238,6 +238,20 @@ impl Lane {
         }
         self.hot_entries -= usize::from(removed.is_some());
         Ok(removed.inspect(|entry| self.count_out(entry)))
+    }
+
+    /// Copies an entry, or takes it out.
+    pub fn find(&mut self, sequence: u64, remove: bool) -> Result<Option<Entry>, Wanted> {
+        let mut found = self.returned.get(&sequence).cloned();
+        if found.is_none() {
+            self.edit(sequence, |entry| {
+                found = Some(entry.clone());
+                !remove
+            })?;
+        } else if remove {
+            self.returned.remove(&sequence).inspect(|entry| self.count_out(entry));
+        }
+        Ok(found)
     }
 
     /// Puts a page in the place of its run, if that is still there. `None` is a page that is lost.
@@ -311,7 +325,7 @@ impl Lane {
     }
 
     /// All but the returned entries, in order.
-    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+    pub fn parts(&self) -> impl Iterator<Item = Part<&Entry>> {
         self.chunks.iter().flat_map(|chunk| {
             let entries = if let Chunk::Hot(hot) = chunk { Some(&hot.entries) } else { None };
             entries.into_iter().flatten().map(Part::Entry).chain(chunk.as_cold().map(Part::Run))
@@ -319,7 +333,22 @@ impl Lane {
     }
 }
 
-pub(super) enum Part<'a> {
-    Entry(&'a Entry),
+pub(super) enum Part<E> {
+    Entry(E),
     Run(Run),
+}
+
+impl<E> Part<E> {
+    pub fn count(&self) -> u64 {
+        if let Part::Run(run) = self { run.all.count } else { 1 }
+    }
+}
+
+impl Part<&Entry> {
+    pub fn cloned(self) -> Part<Entry> {
+        match self {
+            Part::Entry(entry) => Part::Entry(entry.clone()),
+            Part::Run(run) => Part::Run(run),
+        }
+    }
 }

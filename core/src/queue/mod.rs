@@ -2,6 +2,7 @@
 //! log, the timers, the loader and the consumers.
 
 mod backlog;
+mod browse;
 mod consumers;
 mod effects;
 mod entry;
@@ -11,22 +12,25 @@ mod page;
 mod rules;
 mod state;
 
-pub(crate) use consumers::{ConsumerKey, Terms};
+pub(crate) use browse::Browser;
+pub(crate) use consumers::{ConsumerKey, Origin, Terms};
 pub(crate) use effects::{Change, Effects, Load};
 pub(crate) use entry::{Entry, Fate, deadline_after};
 pub(crate) use page::Page;
 pub(crate) use rules::{DEFINING_ARGUMENTS, DeadLetter, Overflow, Rules};
+pub use state::Counters;
 pub(crate) use state::{Nature, Refusal, Replay, Roots, Squeeze, State, Taken};
 
+use crate::access::Account;
 use crate::catalog::{Id, Record};
 use crate::clock::{Millis, NEVER};
 use crate::store::{Appender, Location, Log, Position};
 use crate::vhost::Vhost;
-use crate::{Message, QueueSpec, Resource, encoding};
+use crate::{Message, QueueSpec, Resource, Table, Value, encoding};
 use page::Pager;
 use parking_lot::{Mutex, MutexGuard};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub(crate) struct Queue {
     pub id: Id,
@@ -34,7 +38,10 @@ pub(crate) struct Queue {
     pub nature: Nature,
     /// The client that an exclusive queue belongs to.
     pub owner: Option<Id>,
+    pub creator: Option<Arc<Account>>,
     pub vhost: Arc<Vhost>,
+    /// Replaces the `x-expires` in `spec`, since a session's can change. [`NEVER`] for none.
+    pub expires: AtomicU64,
     /// A copy of the state's, for look-ups that take no lock.
     is_deleted: AtomicBool,
     locked: Mutex<Locked>,
@@ -73,22 +80,34 @@ impl Queue {
         spec: QueueSpec,
         rules: Rules,
         owner: Option<Id>,
+        creator: Option<Arc<Account>>,
         vhost: Arc<Vhost>,
         replayed: Option<State>,
     ) -> Queue {
         let (is_stored, stores_all) = (spec.durable && !spec.exclusive, rules.is_quorum);
         let nature = Nature { is_stored, stores_all, auto_delete: spec.auto_delete, role: spec.role };
+        let expires = rules.expires.unwrap_or(NEVER).into();
         let rules = rules.shared();
         let state = match replayed {
             Some(state) => state.declared(nature, rules),
             None => State::new(nature, rules, vhost.node.clock.now()),
         };
         let locked = Mutex::new(Locked { state, timer: NEVER, resident: 0, is_idle: false });
-        Queue { id, spec, nature, owner, vhost, is_deleted: false.into(), locked }
+        Queue { id, spec, nature, owner, creator, vhost, expires, is_deleted: false.into(), locked }
     }
 
     pub fn name(&self) -> &str {
         &self.spec.name
+    }
+
+    pub fn arguments(&self) -> Table<'static> {
+        let mut arguments = self.spec.arguments.clone();
+        let expires = Some(self.expires.load(Ordering::Relaxed)).filter(|expires| *expires != NEVER);
+        if arguments.get("x-expires").and_then(Value::as_integer) != expires.map(i128::from) {
+            arguments.remove("x-expires");
+            expires.into_iter().for_each(|expires| arguments.set("x-expires", Value::U64(expires)));
+        }
+        arguments
     }
 
     pub fn resource(&self) -> Box<Resource> {

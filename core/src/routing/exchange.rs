@@ -3,16 +3,16 @@
 use super::hashing::HashRouter;
 use super::headers::HeadersRouter;
 use super::{Binding, Destination, Filter, Routes, Syntax, TopicTrie};
+use crate::access::{Action, Principal};
 use crate::arguments::{Arguments, Invalid};
 use crate::catalog::Id;
 use crate::queue::Queue;
-use crate::vhost::Vhost;
-use crate::{Error, ExchangeSpec, Format, Message, Properties, Result, Table};
+use crate::{Error, ExchangeSpec, Format, Message, Properties, Resource, Result, Table};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use std::cell::OnceCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 const DELAYED: &str = "x-delayed-message";
 
@@ -22,7 +22,10 @@ pub(crate) struct Exchange {
     /// Holds a message back for its `x-delay`.
     pub delays: bool,
     /// Takes what no binding matches.
-    pub alternate: Option<String>,
+    pub alternate: RwLock<Option<Arc<str>>>,
+    pub received: AtomicU64,
+    pub routed: AtomicU64,
+    is_topic: bool,
     router: RwLock<Router>,
     route_count: AtomicUsize,
 }
@@ -43,6 +46,9 @@ pub(crate) struct Route {
     pub key: Box<[u8]>,
     pub arguments: Table<'static>,
     pub filter: Option<Filter>,
+    /// It carries only the keys that its maker may read.
+    pub binder: Option<Arc<Principal>>,
+    pub carried: AtomicU64,
 }
 
 #[derive(Clone)]
@@ -78,8 +84,8 @@ impl Exchange {
     /// The arguments that a second declaration must repeat.
     pub const DEFINING_ARGUMENTS: [&str; 4] = ["alternate-exchange", "x-delayed-type", "hash-header", "hash-property"];
 
-    pub fn new(id: Id, spec: ExchangeSpec, vhost: &Vhost) -> Result<Exchange> {
-        let invalid = |invalid: Invalid| invalid.of(vhost.resource("exchange", &spec.name));
+    pub fn new(id: Id, spec: ExchangeSpec, vhost: &str) -> Result<Exchange> {
+        let invalid = |invalid: Invalid| invalid.of(Resource::new("exchange", &spec.name, vhost));
         let arguments = Arguments(&spec.arguments);
         let delays = spec.kind == DELAYED;
         let kind =
@@ -93,9 +99,10 @@ impl Exchange {
             _ if delays => return Err(invalid(Invalid::new("x-delayed-type", "it must be an existing exchange type"))),
             _ => return Err(Error::UnknownExchangeType(spec.kind)),
         };
-        let alternate = arguments.bytes("alternate-exchange").map_err(invalid)?;
-        let alternate = alternate.map(|name| String::from_utf8_lossy(name).into_owned());
-        Ok(Exchange { id, spec, delays, alternate, router: RwLock::new(router), route_count: 0.into() })
+        arguments.bytes("alternate-exchange").map_err(invalid)?;
+        let is_topic = matches!(router, Router::Topic(_));
+        let (alternate, received, routed, route_count) = Default::default();
+        Ok(Exchange { id, spec, delays, alternate, received, routed, is_topic, router: router.into(), route_count })
     }
 
     pub fn name(&self) -> &str {
@@ -106,6 +113,11 @@ impl Exchange {
     #[inline]
     pub fn is_default(&self) -> bool {
         self.spec.name.is_empty()
+    }
+
+    #[inline]
+    pub fn is_topic(&self) -> bool {
+        self.is_topic
     }
 
     pub fn route_count(&self) -> usize {
@@ -152,8 +164,8 @@ impl Exchange {
 
     /// Visits each route that matches, once or more.
     #[inline]
-    pub fn route(&self, key: &[u8], query: &Query<'_>, mut visit: impl FnMut(&Route)) {
-        let mut visit_all = |routes: &Routes| routes.iter().for_each(|route| visit(route));
+    pub fn route(&self, key: &[u8], query: &Query<'_>, mut visit: impl FnMut(&Arc<Route>)) {
+        let mut visit_all = |routes: &Routes| routes.iter().for_each(&mut visit);
         match &*self.router.read() {
             Router::Direct(by_key) => by_key.get(key).into_iter().for_each(visit_all),
             Router::Fanout(routes) => visit_all(routes),
@@ -194,6 +206,11 @@ impl Target {
 }
 
 impl Route {
+    #[inline]
+    pub fn may_carry(&self, key: &[u8]) -> bool {
+        self.binder.as_ref().is_none_or(|binder| binder.may_use_key(Action::Read, &self.source, Some(key)))
+    }
+
     pub fn is_stored(&self) -> bool {
         self.source.spec.durable && self.target.is_stored()
     }

@@ -71,7 +71,7 @@ impl HashRouter {
         self.bound.iter().map(|share| &share.route)
     }
 
-    pub fn choose(&self, key: &[u8], query: &Query<'_>) -> Option<&Route> {
+    pub fn choose(&self, key: &[u8], query: &Query<'_>) -> Option<&Arc<Route>> {
         let text = |text: &Option<crate::Text<'_>>| hash(text.as_deref().unwrap_or_default());
         let input = match &self.input {
             Input::Key => hash(key),
@@ -85,7 +85,7 @@ impl HashRouter {
         let lots = self.bound.iter().map(|share| {
             let product = u128::from(input ^ share.name_hash) * u128::from(share.name_hash.rotate_left(32) | 1);
             let uniform = (product as u64 ^ (product >> 64) as u64) as f64 / u64::MAX as f64;
-            (uniform.ln() / share.weight, &*share.route)
+            (uniform.ln() / share.weight, &share.route)
         });
         lots.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, route)| route)
     }

@@ -74,9 +74,9 @@ impl HeadersRouter {
         self.by_condition.values().chain([&self.unconditional]).flat_map(Routes::iter)
     }
 
-    pub fn route(&self, headers: &Table<'_>, visit: &mut dyn FnMut(&Route)) {
+    pub fn route(&self, headers: &Table<'_>, visit: &mut dyn FnMut(&Arc<Route>)) {
         let keys = headers.iter().flat_map(|(name, value)| [self.hash(name, value), self.hash(name, &Value::Void)]);
         let likely = keys.filter_map(|key| self.by_condition.get(&key)).chain([&self.unconditional]);
-        likely.flat_map(Routes::iter).filter(|route| matches(&route.arguments, headers)).for_each(|route| visit(route));
+        likely.flat_map(Routes::iter).filter(|route| matches(&route.arguments, headers)).for_each(visit);
     }
 }

@@ -2,12 +2,14 @@
 
 mod liveness;
 mod output;
+mod peer;
 
 pub use liveness::{Due, Liveness};
 pub use output::Output;
+pub use peer::{Entrance, Peer, Traffic, TrafficCounts};
 
 use crate::{Broker, Format};
-use std::net::SocketAddr;
+
 use std::task::Waker;
 use std::time::Instant;
 
@@ -22,14 +24,6 @@ pub trait Protocol: Send + Sync + 'static {
 
     /// Starts a session for a new connection. `waker` makes the driver call [`Session::poll`].
     fn accept(&self, peer: Peer, waker: Waker, now: Instant) -> Self::Session;
-}
-
-/// The other end of a connection.
-#[derive(Clone, Copy, Debug)]
-pub struct Peer {
-    pub address: SocketAddr,
-    /// On loopback, and neither forwarded by a proxy nor sent by a web page from elsewhere.
-    pub is_local: bool,
 }
 
 /// One connection's protocol state. The driver drops it as soon as it is closed or the socket is lost, and that

@@ -1,6 +1,7 @@
 //! Binding and unbinding.
 
-use super::{Alteration, Topology, Vhost};
+use super::{Actor, Alteration, Topology, Vhost};
+use crate::access::{Binder, Principal};
 use crate::arguments::Invalid;
 use crate::catalog::{Definition, Edit, Id};
 use crate::routing::{Exchange, Route, Target};
@@ -43,25 +44,34 @@ impl Topology {
 }
 
 impl Vhost {
-    fn resolve(&self, id: Id, binding: Binding, client: Option<Id>) -> Result<Route> {
+    fn resolve(&self, id: Id, binding: Binding, client: Option<Actor<'_>>) -> Result<Route> {
         if binding.source.is_empty() || binding.destination == Destination::Exchange(String::new()) {
             return Err(Error::DefaultExchange);
         }
         let source = self.exchange(&binding.source)?;
-        let target = match &binding.destination {
-            Destination::Queue(name) => Target::Queue(self.queue_for(name, client)?),
-            Destination::Exchange(name) => Target::Exchange(self.exchange(name)?),
-        };
-        Ok(Route { id, source, target, key: binding.key.into(), arguments: binding.arguments, filter: binding.filter })
+        let target = self.target(&binding.destination, client)?;
+        let binder = client.filter(|_| source.is_topic()).map(|client| client.principal.clone());
+        let Binding { key, arguments, filter, .. } = binding;
+        Ok(Route { id, source, target, key: key.into(), arguments, filter, binder, carried: 0.into() })
+    }
+
+    pub fn target(&self, destination: &Destination, client: Option<Actor<'_>>) -> Result<Target> {
+        match destination {
+            Destination::Queue(name) => self.queue_for(name, client).map(Target::Queue),
+            Destination::Exchange(name) => self.exchange(name).map(Target::Exchange),
+        }
     }
 
     /// Adds a binding whose definition needs no storing.
-    pub fn restore_binding(&self, id: Id, binding: Binding) -> Result<()> {
-        self.topology.lock().insert(self.resolve(id, binding, None)?, None);
+    pub fn restore_binding(&self, id: Id, binding: Binding, binder: Option<Binder>) -> Result<()> {
+        let binder = binder.map(|binder| {
+            Principal::restore(binder, self.name.clone(), &binding.source, &self.node.accounts).map(Arc::new)
+        });
+        self.topology.lock().insert(Route { binder: binder.transpose()?, ..self.resolve(id, binding, None)? }, None);
         Ok(())
     }
 
-    pub fn bind(self: &Arc<Self>, binding: Binding, client: Option<Id>) -> Result<Bound> {
+    pub fn bind(self: &Arc<Self>, binding: Binding, client: Option<Actor<'_>>) -> Result<Bound> {
         let invalid = |invalid: Invalid| invalid.of(self.resource("binding to exchange", &binding.source));
         let wants_retained = binding.arguments.get(RETAINED_ARGUMENT).is_some_and(Value::is_true);
         if wants_retained
@@ -85,7 +95,8 @@ impl Vhost {
             if current.as_ref().is_none_or(|current| current.filter != route.filter) {
                 route.id = current.as_ref().map_or(route.id, |current| current.id);
                 if route.is_stored() {
-                    let definition = Definition::Binding { vhost: self.id, binding: binding.clone() };
+                    let binder = route.binder.as_ref().map(|binder| binder.as_binder(&binding.source));
+                    let definition = Definition::Binding { vhost: self.id, binding: binding.clone(), binder };
                     alteration.edits.push(Edit::define(route.id, &definition));
                 }
                 alteration.topology.insert(route, current.as_ref());
@@ -99,7 +110,7 @@ impl Vhost {
     }
 
     /// A binding between things that do not exist is as good as removed.
-    pub fn unbind(self: &Arc<Self>, binding: &Binding, client: Option<Id>) -> Result<(bool, Completion)> {
+    pub fn unbind(self: &Arc<Self>, binding: &Binding, client: Option<Actor<'_>>) -> Result<(bool, Completion)> {
         self.alter(|alteration| {
             let like = match self.resolve(0, binding.clone(), client) {
                 Err(Error::NotFound(_)) => return Ok(false),
@@ -113,10 +124,15 @@ impl Vhost {
         })
     }
 
-    pub fn bindings_to(&self, target: Id) -> Vec<Binding> {
+    pub fn routes(&self) -> Vec<Arc<Route>> {
+        self.topology.lock().routes.values().cloned().collect()
+    }
+
+    /// The oldest first.
+    pub fn routes_to(&self, target: Id) -> Vec<Arc<Route>> {
         let mut routes: Vec<_> = self.topology.lock().routes_to(target).collect();
         routes.sort_by_key(|route| route.id);
-        routes.iter().map(|route| route.to_binding()).collect()
+        routes
     }
 }
 

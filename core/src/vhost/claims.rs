@@ -1,7 +1,7 @@
 //! Client ids: each has one holder, and a newcomer waits until the holder has cleaned up.
 
-use crate::Eviction;
 use crate::client::Presence;
+use crate::{Error, Eviction, Result};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -16,17 +16,20 @@ struct Claim {
 
 impl Claims {
     /// Returns whether `client` holds the id.
-    pub fn claim(&self, id: &Arc<str>, client: &Arc<Presence>) -> bool {
+    pub fn claim(&self, id: &Arc<str>, client: &Arc<Presence>) -> Result<bool> {
         let mut claims = self.0.lock();
         let claim = claims.entry(id.clone()).or_insert_with(|| Claim { holder: client.clone(), heir: None });
         if Arc::ptr_eq(&claim.holder, client) {
-            return true;
+            return Ok(true);
+        }
+        if claim.holder.principal.account.name != client.principal.account.name {
+            return Err(Error::AccessRefused(format!("client id '{id}' is in use by another user").into()));
         }
         if client.eviction().is_none() {
             let passed_over = claim.heir.replace(client.clone()).filter(|earlier| !Arc::ptr_eq(earlier, client));
             passed_over.iter().chain([&claim.holder]).for_each(|loser| loser.evict(Eviction::TakenOver));
         }
-        false
+        Ok(false)
     }
 
     pub fn release(&self, id: &str, client: &Arc<Presence>) {

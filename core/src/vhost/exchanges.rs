@@ -3,6 +3,7 @@
 use super::{Alteration, RESERVED_PREFIX, Vhost};
 use crate::arguments::Comparison;
 use crate::catalog::{Definition, Edit, Id};
+use crate::node::Node;
 use crate::routing::Exchange;
 use crate::{Completion, Error, ExchangeSpec, Result, TOPIC_EXCHANGE};
 use std::sync::Arc;
@@ -19,18 +20,21 @@ const BUILT_IN: [(&str, &str, bool); 8] = [
     ("amq.rabbitmq.log", "topic", true),
 ];
 
+pub(super) fn built_in(node: &Node) -> impl Iterator<Item = Arc<Exchange>> {
+    BUILT_IN.into_iter().map(|(name, kind, internal)| {
+        let spec = ExchangeSpec { name: name.into(), kind: kind.into(), durable: true, internal, ..Default::default() };
+        Arc::new(Exchange::new(node.new_id(), spec, "").expect("the built-in exchanges are valid"))
+    })
+}
+
 impl Vhost {
-    pub(super) fn add_built_in_exchanges(&self) {
-        for (name, kind, internal) in BUILT_IN {
-            let spec =
-                ExchangeSpec { name: name.into(), kind: kind.into(), durable: true, internal, ..Default::default() };
-            self.restore_exchange(self.node.new_id(), spec).expect("the built-in exchanges are valid");
-        }
+    pub fn exchanges(&self) -> Vec<Arc<Exchange>> {
+        self.exchanges.iter().map(|found| found.clone()).collect()
     }
 
     /// Adds an exchange whose definition needs no storing.
     pub fn restore_exchange(&self, id: Id, spec: ExchangeSpec) -> Result<()> {
-        self.exchanges.insert(spec.name.clone(), Arc::new(Exchange::new(id, spec, self)?));
+        self.exchanges.insert(spec.name.clone(), Arc::new(Exchange::new(id, spec, &self.name)?));
         Ok(())
     }
 
@@ -47,7 +51,7 @@ impl Vhost {
             return Err(Error::DefaultExchange);
         }
         let declared = self.alter(|alteration| {
-            let new = Exchange::new(self.node.new_id(), spec, self)?;
+            let new = Exchange::new(self.node.new_id(), spec, &self.name)?;
             alteration.is_durable = new.spec.durable;
             if let Some(current) = self.find_exchange(new.name()) {
                 return self.check_equivalent(&new.spec, &current.spec);
@@ -58,6 +62,7 @@ impl Vhost {
                     .edits
                     .push(Edit::define(new.id, &Definition::Exchange { vhost: self.id, spec: new.spec.clone() }));
             }
+            self.govern_exchange(&new);
             self.exchanges.insert(new.name().into(), Arc::new(new));
             Ok(())
         });

@@ -3,33 +3,66 @@
 mod bindings;
 mod claims;
 mod exchanges;
+mod policies;
 mod queues;
 mod replies;
 mod retained;
+mod taps;
 
-pub(crate) use queues::{DELAY_QUEUE, IfPresent};
+pub(crate) use policies::ActivePolicy;
+pub use policies::{ApplyTo, Policy};
+pub use queues::DELAY_QUEUE;
+pub(crate) use queues::IfPresent;
 pub(crate) use retained::Retained;
+pub use taps::{Tap, Tapped};
 
+use crate::access::{Account, Counted, Principal, Usage};
 use crate::catalog::{Edit, Id};
 use crate::node::Node;
 use crate::queue::Queue;
 use crate::routing::{Exchange, Route};
 use crate::store::Position;
-use crate::{Completion, Error, Resource, Result};
+use crate::{Completion, Error, Limits, Resource, Result, TOPIC_EXCHANGE};
 use claims::Claims;
 use dashmap::{DashMap, DashSet};
 use foldhash::fast::RandomState;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use serde::{Deserialize, Serialize};
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use taps::Taps;
 
 const RESERVED_PREFIX: &str = "amq.";
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VhostSpec {
+    pub name: String,
+    pub description: String,
+    pub tags: Vec<String>,
+    /// Makes a durable queue that names no type a quorum queue.
+    pub defaults_to_quorum: bool,
+    pub limits: Limits,
+}
+
+/// The client for which something is done. Without one, it is the broker's own doing.
+#[derive(Clone, Copy)]
+pub(crate) struct Actor<'a> {
+    pub connection: Id,
+    pub principal: &'a Arc<Principal>,
+    pub is_operator: bool,
+}
+
 pub(crate) struct Vhost {
     pub id: Id,
-    pub name: String,
+    pub name: Arc<str>,
+    pub spec: RwLock<VhostSpec>,
+    pub usage: Usage,
+    pub topic_exchange: Arc<Exchange>,
+    /// The highest priority first.
+    policies: RwLock<Vec<Arc<ActivePolicy>>>,
+    pub taps: Taps,
     pub node: Arc<Node>,
     exchanges: DashMap<String, Arc<Exchange>, RandomState>,
     queues: DashSet<ByName, RandomState>,
@@ -50,6 +83,9 @@ struct Topology {
     /// Whoever finds a definition already there must wait for this too, since that may not be synced yet.
     last_defined: Position,
     hasher: RandomState,
+    is_deleted: bool,
+    /// A copy on which an import is tried. Nothing of it is stored.
+    is_scratch: bool,
 }
 
 /// One change to the topology, with all that follows from it. It reaches the log as one record.
@@ -62,15 +98,45 @@ struct Alteration<'a> {
 }
 
 impl Vhost {
-    pub fn new(id: Id, name: String, node: Arc<Node>, retained: Retained) -> Arc<Vhost> {
-        let (exchanges, queues, topology, claims) = Default::default();
-        let vhost = Arc::new(Vhost { id, name, node, exchanges, queues, topology, retained, claims });
-        vhost.add_built_in_exchanges();
-        vhost
+    pub fn new(id: Id, spec: VhostSpec, node: Arc<Node>, retained: Retained) -> Arc<Vhost> {
+        let exchanges: DashMap<_, _, _> =
+            exchanges::built_in(&node).map(|exchange| (exchange.name().to_owned(), exchange)).collect();
+        let topic_exchange = exchanges.get(TOPIC_EXCHANGE).expect("it is built in").clone();
+        let (name, spec) = (spec.name.as_str().into(), spec.into());
+        let (usage, policies, taps, queues, topology, claims) = Default::default();
+        Arc::new(Vhost {
+            id,
+            name,
+            spec,
+            usage,
+            topic_exchange,
+            policies,
+            taps,
+            node,
+            exchanges,
+            queues,
+            topology,
+            retained,
+            claims,
+        })
+    }
+
+    /// An empty vhost, or one with the exchanges and queues of `real` but no messages, to try an import on.
+    pub fn scratch(spec: VhostSpec, node: Arc<Node>, real: Option<&Vhost>) -> Arc<Vhost> {
+        let scratch = Vhost::new(0, spec, node, Retained::default());
+        scratch.topology.lock().is_scratch = true;
+        // These were valid when they were declared.
+        for exchange in real.map(Vhost::exchanges).unwrap_or_default() {
+            scratch.restore_exchange(exchange.id, exchange.spec.clone()).ok();
+        }
+        for queue in real.map(Vhost::queues).unwrap_or_default() {
+            scratch.restore_queue(scratch.node.new_id(), queue.spec.clone(), None, None).ok();
+        }
+        scratch
     }
 
     pub fn resource(&self, kind: &'static str, name: &str) -> Box<Resource> {
-        Box::new(Resource { kind, name: name.into(), vhost: self.name.clone() })
+        Resource::new(kind, name, &self.name)
     }
 
     fn alter_always<R>(self: &Arc<Self>, change: impl FnOnce(&mut Alteration<'_>) -> R) -> (R, Completion) {
@@ -82,7 +148,10 @@ impl Vhost {
     }
 
     fn alter<R>(self: &Arc<Self>, change: impl FnOnce(&mut Alteration<'_>) -> Result<R>) -> Result<(R, Completion)> {
-        let (result, completion) = self.alter_always(change);
+        let (result, completion) = self.alter_always(|alteration| match alteration.topology.is_deleted {
+            true => Err(Error::UnknownVhost(self.name.to_string())),
+            false => change(alteration),
+        });
         result.map(|result| (result, completion))
     }
 
@@ -92,6 +161,33 @@ impl Vhost {
 
     pub fn binding_count(&self) -> usize {
         self.topology.lock().routes.len()
+    }
+
+    pub fn admit(&self, account: &Account) -> Result<()> {
+        match account.rights().admit_to(&self.name) {
+            true => Ok(()),
+            false => Err(Error::VhostRefused { vhost: self.name.to_string(), user: account.name.to_string() }),
+        }
+    }
+
+    /// Refuses one more, if the vhost or the user has its limit of them.
+    pub fn check_limit(&self, what: Counted, account: Option<&Account>) -> Result<()> {
+        self.usage.check(what, self.spec.read().limits, "vhost", &self.name)?;
+        account.map_or(Ok(()), |account| account.check_limit(what))
+    }
+
+    pub fn delete(self: &Arc<Self>) -> Completion {
+        let deleted = self.alter_always(|alteration| {
+            alteration.topology.is_deleted = true;
+            self.queues().iter().for_each(|queue| alteration.delete_queue(queue));
+            alteration.remove_exchanges(self.exchanges());
+            for policy in self.policies() {
+                alteration.remove_policy(&policy.name);
+            }
+            alteration.edits.push(Edit::remove(self.id));
+        });
+        self.dissolve();
+        deleted.1
     }
 
     /// Lets go of everything, since queues and routes point back here.
@@ -104,7 +200,7 @@ impl Vhost {
 
 impl Alteration<'_> {
     fn log(&mut self) {
-        if !self.edits.is_empty() {
+        if !self.edits.is_empty() && !self.topology.is_scratch {
             self.is_durable = true;
             self.topology.last_defined = self.vhost.node.define(std::mem::take(&mut self.edits));
         }

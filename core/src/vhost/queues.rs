@@ -1,15 +1,17 @@
 //! Declaring, finding and deleting queues.
 
-use super::{Alteration, ByName, Vhost};
+use super::{Actor, Alteration, ByName, Vhost};
+use crate::access::{Account, Counted, Usage};
 use crate::arguments::Comparison;
 use crate::catalog::{Definition, Edit, Id};
+use crate::clock::NEVER;
 use crate::queue::{DEFINING_ARGUMENTS, Queue, Rules, State};
 use crate::{Completion, DeleteIf, Error, QueueInfo, QueueRole, QueueSpec, Result, Value};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 /// Where a vhost's delayed messages wait.
-pub(crate) const DELAY_QUEUE: &str = "amq.delayed";
+pub const DELAY_QUEUE: &str = "amq.delayed";
 
 /// What a declaration does about a queue of the same name.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,10 +27,15 @@ impl Vhost {
     }
 
     /// A queue that `client` may use.
-    pub fn queue_for(&self, name: &str, client: Option<Id>) -> Result<Arc<Queue>> {
+    pub fn queue_for(&self, name: &str, client: Option<Actor<'_>>) -> Result<Arc<Queue>> {
         let queue = self.find_queue(name).ok_or_else(|| Error::NotFound(self.resource("queue", name)))?;
-        if queue.owner.zip(client).is_some_and(|(owner, client)| owner != client) {
+        let Some(Actor { connection, principal, is_operator: false }) = client else { return Ok(queue) };
+        if queue.owner.is_some_and(|owner| owner != connection) {
             return Err(Error::Locked(queue.resource()));
+        }
+        let is_foreign = || queue.creator.as_ref().is_some_and(|creator| creator.name != principal.account.name);
+        if queue.spec.role == QueueRole::Session && principal.client_id.get().is_some() && is_foreign() {
+            return Err(Error::AccessRefused(format!("{} is another user's session", queue.resource()).into()));
         }
         Ok(queue)
     }
@@ -49,20 +56,39 @@ impl Vhost {
     }
 
     /// Adds a queue whose definition needs no storing.
-    pub fn restore_queue(self: &Arc<Self>, id: Id, spec: QueueSpec, state: Option<State>) -> Result<()> {
+    pub fn restore_queue(
+        self: &Arc<Self>,
+        id: Id,
+        spec: QueueSpec,
+        creator: Option<Arc<Account>>,
+        state: Option<State>,
+    ) -> Result<()> {
         let rules = self.rules_of(&spec)?;
-        self.queues.insert(ByName(Arc::new(Queue::new(id, spec, rules, None, self.clone(), state))));
+        self.list_queue(Arc::new(Queue::new(id, spec, rules, None, creator, self.clone(), state)));
         Ok(())
+    }
+
+    fn list_queue(&self, queue: Arc<Queue>) {
+        queue.usages().for_each(|usage| usage.add(Counted::Queues));
+        self.queues.insert(ByName(queue));
     }
 
     /// `may_be_reserved` is for names that the broker chose.
     pub fn declare_queue(
         self: &Arc<Self>,
-        spec: QueueSpec,
+        mut spec: QueueSpec,
         if_present: IfPresent,
         may_be_reserved: bool,
-        client: Option<Id>,
+        client: Option<Actor<'_>>,
     ) -> Result<(Arc<Queue>, QueueInfo)> {
+        let can_be_quorum = spec.durable && !spec.exclusive && !spec.auto_delete && spec.role == QueueRole::Plain;
+        if can_be_quorum
+            && spec.arguments.get("x-queue-type").is_none()
+            && self.spec.read().defaults_to_quorum
+            && self.find_queue(&spec.name).is_none_or(|current| current.nature.stores_all)
+        {
+            spec.arguments.set("x-queue-type", Value::text("quorum"));
+        }
         let rules = self.rules_of(&spec)?;
         let ((queue, mut info), completion) = self.alter(|alteration| {
             let current = self.queues.get(spec.name.as_str()).map(|found| found.0.clone());
@@ -70,7 +96,7 @@ impl Vhost {
                 if let Some(info) = current.touch() {
                     self.queue_for(&spec.name, client)?;
                     if if_present == IfPresent::Compare {
-                        self.check_equivalent_queue(&spec, &rules, &current, client)?;
+                        self.check_equivalent_queue(&spec, &rules, &current)?;
                     }
                     alteration.is_durable = current.nature.is_stored;
                     return Ok((current, info));
@@ -79,6 +105,9 @@ impl Vhost {
             }
             if !may_be_reserved {
                 self.check_unreserved("queue", &spec.name)?;
+            }
+            if spec.role != QueueRole::Delay {
+                self.check_limit(Counted::Queues, client.map(|client| &*client.principal.account))?;
             }
             let queue = alteration.add_queue(spec, rules, client);
             let info = QueueInfo {
@@ -94,14 +123,8 @@ impl Vhost {
         Ok((queue, info))
     }
 
-    fn check_equivalent_queue(
-        &self,
-        received: &QueueSpec,
-        rules: &Rules,
-        current: &Queue,
-        client: Option<Id>,
-    ) -> Result<()> {
-        if received.exclusive != current.spec.exclusive || current.owner.is_some() && client.is_none() {
+    fn check_equivalent_queue(&self, received: &QueueSpec, rules: &Rules, current: &Queue) -> Result<()> {
+        if received.exclusive != current.spec.exclusive {
             return Err(Error::Locked(current.resource()));
         }
         let compare = Comparison { resource: &|| current.resource() };
@@ -109,7 +132,7 @@ impl Vhost {
         compare.field("durable", received.durable, current.spec.durable)?;
         compare.field("auto_delete", received.auto_delete, current.spec.auto_delete)?;
         compare.field("x-queue-type", kind(rules.is_quorum), kind(current.nature.stores_all))?;
-        compare.arguments(&DEFINING_ARGUMENTS, &received.arguments, &current.spec.arguments)
+        compare.arguments(&DEFINING_ARGUMENTS, &received.arguments, &current.arguments())
     }
 
     /// A queue whose messages are published when they are due. Any but [`DELAY_QUEUE`] goes once it is empty.
@@ -131,30 +154,27 @@ impl Vhost {
         self: &Arc<Self>,
         name: &str,
         expires: Option<u64>,
-        client: Option<Id>,
+        client: Option<Actor<'_>>,
     ) -> Result<Completion> {
         let changed = self.alter(|alteration| {
             let queue = self.queue_for(name, client)?;
             alteration.is_durable = queue.nature.is_stored;
-            let rules = queue.read(|state| state.rules().clone());
-            if rules.expires == expires {
-                return Ok(());
+            let expires = expires.unwrap_or(NEVER);
+            if queue.expires.swap(expires, Ordering::Relaxed) != expires {
+                self.govern_queue(&queue);
+                alteration.edits.extend(queue.nature.is_stored.then(|| queue.definition()));
             }
-            let mut spec = queue.spec.clone();
-            spec.arguments.remove("x-expires");
-            expires.into_iter().for_each(|expires| spec.arguments.set("x-expires", Value::U64(expires)));
-            self.rules_of(&spec)?;
-            let rules = Rules { expires, ..Rules::clone(&rules) }.shared();
-            queue.run(|state, effects| state.set_rules(rules, self.node.clock.now(), effects));
-            alteration.edits.extend(
-                queue.nature.is_stored.then(|| Edit::define(queue.id, &Definition::Queue { vhost: self.id, spec })),
-            );
             Ok(())
         });
         Ok(changed?.1)
     }
 
-    pub fn delete_queue(self: &Arc<Self>, name: &str, only: DeleteIf, client: Option<Id>) -> Result<(u64, Completion)> {
+    pub fn delete_queue(
+        self: &Arc<Self>,
+        name: &str,
+        only: DeleteIf,
+        client: Option<Actor<'_>>,
+    ) -> Result<(u64, Completion)> {
         self.alter(|alteration| {
             let queue = match self.queue_for(name, client) {
                 Err(Error::NotFound(_)) => return Ok(0),
@@ -183,14 +203,25 @@ impl Vhost {
         let _unawaited = self.alter_always(|alteration| {
             let owned = alteration.topology.exclusive_queues.range((owner, 0)..(owner + 1, 0));
             for queue in owned.map(|(_, queue)| queue.clone()).collect::<Vec<_>>() {
-                queue.run(State::delete);
-                alteration.remove_queue(&queue);
+                alteration.delete_queue(&queue);
             }
         });
     }
 }
 
 impl Queue {
+    fn definition(&self) -> Edit {
+        let spec = QueueSpec { arguments: self.arguments(), ..self.spec.clone() };
+        let creator = self.creator.as_ref().map(|account| account.name.to_string());
+        Edit::define(self.id, &Definition::Queue { vhost: self.vhost.id, spec, creator })
+    }
+
+    /// The counts that it is in.
+    fn usages(&self) -> impl Iterator<Item = &Usage> {
+        let vhost = (self.spec.role != QueueRole::Delay).then_some(&self.vhost.usage);
+        vhost.into_iter().chain(self.creator.iter().map(|account| &account.usage))
+    }
+
     /// Counts as a use, and describes the queue unless it is deleted.
     pub fn touch(self: &Arc<Self>) -> Option<QueueInfo> {
         let (counts, _) = self.run(|state, effects| {
@@ -203,19 +234,28 @@ impl Queue {
 }
 
 impl Alteration<'_> {
-    fn add_queue(&mut self, spec: QueueSpec, rules: Rules, client: Option<Id>) -> Arc<Queue> {
+    fn add_queue(&mut self, spec: QueueSpec, rules: Rules, client: Option<Actor<'_>>) -> Arc<Queue> {
         let vhost = self.vhost;
-        let owner = client.filter(|_| spec.exclusive);
-        let queue = Arc::new(Queue::new(vhost.node.new_id(), spec, rules, owner, vhost.clone(), None));
+        let owner = client.filter(|_| spec.exclusive).map(|client| client.connection);
+        let creator = client.map(|client| client.principal.account.clone());
+        let queue = Arc::new(Queue::new(vhost.node.new_id(), spec, rules, owner, creator, vhost.clone(), None));
         if queue.nature.is_stored {
-            self.edits.push(Edit::define(queue.id, &Definition::Queue { vhost: vhost.id, spec: queue.spec.clone() }));
+            self.edits.push(queue.definition());
             // Before anyone can find it, so that a message that is safe is in a queue that is.
             self.log();
         }
         self.topology.exclusive_queues.extend(owner.map(|owner| ((owner, queue.id), queue.clone())));
-        vhost.queues.insert(ByName(queue.clone()));
+        if vhost.policy_of_queue(&queue).is_some() {
+            vhost.govern_queue(&queue);
+        }
+        vhost.list_queue(queue.clone());
         queue.touch();
         queue
+    }
+
+    pub(super) fn delete_queue(&mut self, queue: &Arc<Queue>) {
+        queue.run(State::delete);
+        self.remove_queue(queue);
     }
 
     fn remove_queue(&mut self, queue: &Arc<Queue>) {
@@ -223,6 +263,7 @@ impl Alteration<'_> {
             return;
         }
         self.edits.extend(queue.nature.is_stored.then(|| Edit::remove(queue.id)));
+        queue.usages().for_each(|usage| usage.remove(Counted::Queues));
         self.topology.exclusive_queues.remove(&(queue.owner.unwrap_or(0), queue.id));
         let (has_outgoing, shed) = queue.read(|state| (state.has_outgoing(), state.counters.shed));
         self.vhost.node.shed_earlier.fetch_add(shed, Ordering::Relaxed);

@@ -1,7 +1,8 @@
 //! The last retained message of each topic. All are in the log; only the first few megabytes stay in memory too.
 
-use super::Vhost;
-use crate::catalog::{Id, Record};
+use super::{Actor, Vhost};
+use crate::access::{Action, Principal};
+use crate::catalog::Record;
 use crate::clock::Millis;
 use crate::queue::{Entry, Roots};
 use crate::routing::{Part, levels, parts};
@@ -34,15 +35,24 @@ impl Topics {
         self.resident -= old.as_ref().map_or(0, Entry::resident);
     }
 
-    /// Visits the matches in order. Past a key that differs from a word of the pattern, it seeks instead of scanning.
-    fn for_each_match(&self, pattern: &[u8], syntax: Syntax, mut visit: impl FnMut(&Entry)) {
+    /// Visits the matches in order, until `visit` returns false.
+    /// Past a key that differs from a word of the pattern, it seeks instead of scanning.
+    fn for_each_match(
+        &self,
+        pattern: &[u8],
+        syntax: Syntax,
+        after: Option<&[u8]>,
+        mut visit: impl FnMut(&[u8], &Entry) -> bool,
+    ) {
         let mut trie = TopicTrie::default();
         trie.update(pattern, syntax, |value| *value = Some(()));
         let fixed: Vec<_> = parts(pattern, syntax).take_while(|part| *part != Part::Many).collect();
-        let mut range = self.by_key.range::<[u8], _>(..);
-        while let Some((key, entry)) = range.next() {
+        let mut range =
+            self.by_key.range::<[u8], _>((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let mut goes_on = true;
+        while goes_on && let Some((key, entry)) = range.next() {
             match next_candidate(key, &fixed) {
-                Candidate::This => trie.for_each_match(key, |()| visit(entry)),
+                Candidate::This => trie.for_each_match(key, |()| goes_on = visit(key, entry)),
                 Candidate::From(start) => {
                     range = self.by_key.range::<[u8], _>((Bound::Included(&*start), Bound::Unbounded))
                 }
@@ -83,6 +93,10 @@ impl Retained {
         self.0.read().by_key.len()
     }
 
+    pub fn has(&self, key: &[u8]) -> bool {
+        self.0.read().by_key.contains_key(key)
+    }
+
     pub fn replay(&mut self, key: &[u8], entry: Option<Entry>) {
         self.0.get_mut().set(key, entry);
     }
@@ -107,24 +121,46 @@ impl Vhost {
         end
     }
 
-    pub fn send_retained(&self, binding: &Binding, client: Option<Id>) -> Result<()> {
+    pub fn send_retained(&self, binding: &Binding, client: Option<Actor<'_>>) -> Result<()> {
         let Destination::Queue(name) = &binding.destination else { return Ok(()) };
         let queue = self.queue_for(name, client)?;
         let now = self.node.clock.now();
         let mut portion = Vec::new();
         // Held throughout: a checkpoint looks here before it looks at queues, so it sees each body in one of them.
         let topics = self.retained.0.read();
-        topics.for_each_match(&binding.key, Syntax::of(binding.filter), |entry| {
+        topics.for_each_match(&binding.key, Syntax::of(binding.filter), None, |key, entry| {
+            let is_shown = self.shows(key, entry, client.map(|client| &**client.principal), now);
             let qos = binding.filter.map_or(entry.qos, |filter| filter.qos.min(entry.qos));
-            portion.extend((entry.deadline > now).then(|| Entry { qos, ..entry.clone() }));
+            portion.extend(is_shown.then(|| Entry { qos, ..entry.clone() }));
             if portion.len() == PORTION {
                 queue.enqueue(&mut portion, Some(&mut Vec::new()), now);
             }
+            true
         });
         if !portion.is_empty() {
             queue.enqueue(&mut portion, Some(&mut Vec::new()), now);
         }
         Ok(())
+    }
+
+    fn shows(&self, key: &[u8], entry: &Entry, to: Option<&Principal>, now: Millis) -> bool {
+        entry.deadline > now && to.is_none_or(|to| to.may_use_key(Action::Read, &self.topic_exchange, Some(key)))
+    }
+
+    pub fn list_retained(
+        &self,
+        pattern: &[u8],
+        syntax: Syntax,
+        after: Option<&[u8]>,
+        count: usize,
+        to: &Principal,
+    ) -> Vec<Entry> {
+        let (mut found, now) = (Vec::new(), self.node.clock.now());
+        self.retained.0.read().for_each_match(pattern, syntax, after, |key, entry| {
+            found.extend((found.len() < count && self.shows(key, entry, Some(to), now)).then(|| entry.clone()));
+            found.len() < count
+        });
+        found
     }
 
     /// Drops what has expired, and shows the rest to `write` with the position from which the log is not in it.
@@ -157,24 +193,25 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
-        #[test]
-        fn seeking_skips_no_match(
-            keys in prop::collection::btree_set(dotted(&["a", "a-", "a/", "ab", "b", "", "$s"]), 0..150),
-            pattern in dotted(&["a", "a-", "ab", "b", "", "$s", "+", "+", "#"]),
-        ) {
-            let mut topics = Topics::default();
-            for key in &keys {
-                let draft = Draft { label: Label { key: key.as_bytes(), ..Label::default() }, ..Draft::default() };
-                topics.set(key.as_bytes(), Some(Entry::new(Message::new(&draft, 0), 0)));
+            #[test]
+            fn seeking_skips_no_match(
+                keys in prop::collection::btree_set(dotted(&["a", "a-", "a/", "ab", "b", "", "$s"]), 0..150),
+                pattern in dotted(&["a", "a-", "ab", "b", "", "$s", "+", "+", "#"]),
+            ) {
+                let mut topics = Topics::default();
+                for key in &keys {
+                    let draft = Draft { label: Label { key: key.as_bytes(), ..Label::default() }, ..Draft::default() };
+                    topics.set(key.as_bytes(), Some(Entry::new(Message::new(&draft, 0), 0)));
+                }
+                let mut found = Vec::new();
+                topics.for_each_match(pattern.as_bytes(), Syntax::Filter, None, |_, entry| {
+                    found.push(String::from_utf8_lossy(entry.message.as_ref().unwrap().key()).into_owned());
+    true
+    });
+                let expected: Vec<_> = keys.into_iter().filter(|key| matches(&pattern, Syntax::Filter, key)).collect();
+                prop_assert_eq!(found, expected);
             }
-            let mut found = Vec::new();
-            topics.for_each_match(pattern.as_bytes(), Syntax::Filter, |entry| {
-                found.push(String::from_utf8_lossy(entry.message.as_ref().unwrap().key()).into_owned());
-            });
-            let expected: Vec<_> = keys.into_iter().filter(|key| matches(&pattern, Syntax::Filter, key)).collect();
-            prop_assert_eq!(found, expected);
         }
-    }
 }

@@ -1,6 +1,5 @@
 //! Keeps time for queues, empties their outboxes, and watches memory.
 
-use crate::Shortage;
 use crate::bell::Bell;
 use crate::broker::Shared;
 use crate::catalog::Id;
@@ -8,8 +7,9 @@ use crate::clock::{Millis, NEVER};
 use crate::pressure::{COMFORTABLE, Level};
 use crate::publish::{Batch, Progress, forward};
 use crate::queue::Queue;
+use crate::{Eviction, Shortage};
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -25,6 +25,8 @@ const RETRY: Millis = 50;
 pub(crate) struct Agenda {
     timers: Mutex<BTreeMap<(Millis, Id), Arc<Queue>>>,
     outgoing: Mutex<Vec<Arc<Queue>>>,
+    /// When the tokens of connections run out.
+    token_ends: Mutex<BTreeSet<(Millis, Id)>>,
     has_traffic: AtomicBool,
     pub bell: Bell,
 }
@@ -39,6 +41,15 @@ impl Agenda {
                 self.bell.ring();
             }
             timers.insert((to, queue.id), queue.clone());
+        }
+    }
+
+    pub fn move_token_end(&self, connection: Id, from: Option<Millis>, to: Option<Millis>) {
+        let mut ends = self.token_ends.lock();
+        from.inspect(|from| _ = ends.remove(&(*from, connection)));
+        if let Some(to) = to {
+            ends.insert((to, connection));
+            self.bell.ring();
         }
     }
 
@@ -93,6 +104,7 @@ impl<'a> Keeper<'a> {
             queue.vhost.reap(&queue);
         }
         self.empty_outboxes(now);
+        let token_end = self.end_tokens(now);
 
         let is_watching = |keeper: &Self| keeper.rounds_left > 0 || node.agenda.has_traffic.load(Ordering::Relaxed);
         if is_watching(self) && self.next_round <= now {
@@ -101,7 +113,19 @@ impl<'a> Keeper<'a> {
         }
         let timer = node.agenda.timers.lock().first_key_value().map_or(NEVER, |((time, _), _)| *time);
         let retry = if self.waiting.is_empty() { NEVER } else { self.next_retry };
-        timer.min(retry).min(if is_watching(self) { self.next_round } else { NEVER })
+        timer.min(retry).min(token_end).min(if is_watching(self) { self.next_round } else { NEVER })
+    }
+
+    /// Returns when the next one runs out.
+    fn end_tokens(&self, now: Millis) -> Millis {
+        let node = &self.broker.node;
+        let mut ends = node.agenda.token_ends.lock();
+        for (_, connection) in ends.extract_if(..=(now, Id::MAX), |_| true) {
+            node.connections
+                .get(&connection)
+                .inspect(|presence| presence.evict(Eviction::ByOperator("the token has expired".into())));
+        }
+        ends.first().map_or(NEVER, |(end, _)| *end)
     }
 
     fn empty_outboxes(&mut self, now: Millis) {

@@ -127,6 +127,7 @@ impl Limits {
             handshake_timeout: self.handshake_timeout.into(),
             max_session_expiry: self.max_session_expiry.map(Into::into),
             web_heartbeat_grace: self.web_heartbeat_grace.into(),
+            first_user: None,
         })
     }
 }

@@ -105,7 +105,7 @@ impl Drop for EchoSession {
 }
 
 fn peer() -> Peer {
-    Peer { address: ([127, 0, 0, 1], 1).into(), is_local: true }
+    Peer::new(([127, 0, 0, 1], 1).into(), Arc::default())
 }
 
 async fn connect() -> (DuplexStream, Echo, Tasks) {

@@ -15,6 +15,7 @@ use listener::Port;
 use std::io::{self, Write};
 use std::path::Path;
 use tokio::signal::unix::{SignalKind, signal};
+use trivium_core::session::Entrance;
 use trivium_core::{Broker, PRODUCT, VERSION};
 
 /// Runs the broker until a signal stops it.
@@ -55,7 +56,11 @@ async fn serve_until_signal(
     let mut lines = format!("{PRODUCT} {VERSION}\n  {:10} {}\n", "data", data_dir.display());
     for (listener, start) in listeners {
         lines += &format!("  {:10} {}\n", listener.name, listener.address);
-        let service = start(Services { broker: broker.clone(), tasks: tasks.clone() }, &adapters);
+        let (name, address) = (listener.name, Some(listener.address));
+        let protocol = name.trim_start_matches("web-");
+        let entrance =
+            Entrance { name, protocol, address, is_for_operators: protocol == "http", ..Entrance::default() }.into();
+        let service = start(Services { broker: broker.clone(), tasks: tasks.clone(), entrance }, &adapters);
         tasks.spawn_until_stop(listener.accept_all(service, tasks.clone(), max_connections));
     }
     // The broker is of use even if nobody reads its output.

@@ -49,7 +49,7 @@ impl<'a> Life<'a> {
         let scribe = Scribe::start(shared.node.clone(), shared.disk.clone(), SEGMENT_SIZE)?;
         shared.resume();
         let broker = Broker::without_threads(shared.clone());
-        let peer = Peer { address: ([127, 0, 0, 1], 0).into(), is_local: true };
+        let peer = Peer::new(([127, 0, 0, 1], 0).into(), Arc::default());
         let Poll::Ready(Ok(user)) = broker.login(None, &peer).poll(Waker::noop()) else { panic!("guest is refused") };
         let client = broker.connect(user, DEFAULT_VHOST, Waker::noop().clone()).unwrap();
         let [mut publisher, consumer] = [(); 2].map(|()| client.open_channel(Waker::noop().clone()));
@@ -61,7 +61,7 @@ impl<'a> Life<'a> {
                 .declare_queue(QueueSpec { name: name.into(), durable: true, arguments, ..Default::default() })
                 .unwrap();
         }
-        ["left", "right"].into_iter().for_each(|queue| drop(publisher.bind(binding("amq.fanout", queue, "")).unwrap()));
+        ["left", "right"].into_iter().for_each(|queue| _ = publisher.bind(binding("amq.fanout", queue, "")).unwrap());
         let (unsettled, pending, unconfirmed, snapshot) = Default::default();
         Ok(Life {
             oracle,

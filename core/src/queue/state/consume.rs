@@ -3,7 +3,7 @@
 use super::{State, Unsettled};
 use crate::CancelReason;
 use crate::clock::{Millis, NEVER};
-use crate::queue::consumers::{ConsumerKey, Standing, Terms};
+use crate::queue::consumers::{ConsumerKey, Origin, Standing, Terms};
 use crate::queue::effects::Effects;
 use crate::queue::entry::{Entry, Fate, deadline_after};
 use crate::queue::hand::Needs;
@@ -34,6 +34,7 @@ impl State {
     pub fn subscribe(
         &mut self,
         mut terms: Terms,
+        origin: Origin,
         waker: Waker,
         now: Millis,
         effects: &mut Effects,
@@ -47,7 +48,7 @@ impl State {
         if terms.timeout == 0 && !terms.is_getter {
             terms.timeout = self.rules.consumer_timeout.unwrap_or(0);
         }
-        let key = self.consumers.add(terms, waker, self.rules.single_active_consumer);
+        let key = self.consumers.add(terms, origin, waker, self.rules.single_active_consumer);
         self.touch(now, effects);
         Ok(key)
     }

@@ -62,7 +62,7 @@ impl State {
     #[inline]
     fn must_shed(&self, entry: &Entry) -> bool {
         entry.qos == Qos::AtMostOnce
-            && self.nature.role == QueueRole::Subscription
+            && self.nature.role.is_subscriber()
             && !entry.retained
             && self.ready.tally().sheddable >= SHED_FROM
     }
@@ -73,10 +73,7 @@ impl State {
         const OVERHEAD: u64 = 64;
         let outlives_connection = self.nature.is_stored && !self.nature.auto_delete;
         let tally = self.ready.tally();
-        if self.nature.role == QueueRole::Subscription
-            && !outlives_connection
-            && tally.bytes + tally.count * OVERHEAD > limit
-        {
+        if self.nature.role.is_subscriber() && !outlives_connection && tally.bytes + tally.count * OVERHEAD > limit {
             for key in self.consumers.subscribed() {
                 self.cancel(key, CancelReason::Backlog(limit), effects);
                 self.purge(effects);

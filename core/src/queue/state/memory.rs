@@ -51,7 +51,7 @@ impl State {
         if lane == OUTBOX { &mut self.rare().outbox } else { &mut self.ready }
     }
 
-    pub(super) fn insert_page(&mut self, wanted: &Wanted, mut page: Option<Page>) {
+    pub fn insert_page(&mut self, wanted: &Wanted, mut page: Option<Page>) {
         page.iter_mut().for_each(|page| page.keep_survivors(self.restarted_at));
         self.backlog_of(wanted.lane).load(wanted, page);
     }

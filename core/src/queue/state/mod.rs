@@ -3,6 +3,7 @@
 
 mod consume;
 mod enqueue;
+mod inspect;
 mod memory;
 mod outbox;
 mod replay;

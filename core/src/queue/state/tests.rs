@@ -208,8 +208,9 @@ impl Bench {
 
     fn consume(&mut self, prefetch: u32) {
         let terms = Terms { ack: AckMode::Manual, prefetch, ..Terms::default() };
-        let key: ConsumerKey =
-            self.run(|state, now, effects| state.subscribe(terms, Waker::noop().clone(), now, effects)).unwrap();
+        let key: ConsumerKey = self
+            .run(|state, now, effects| state.subscribe(terms, Default::default(), Waker::noop().clone(), now, effects))
+            .unwrap();
         let taken = self.run(|state, now, effects| state.take(key, usize::MAX, now, effects));
         self.run(|state, now, effects| state.unsubscribe(key, now, effects));
 

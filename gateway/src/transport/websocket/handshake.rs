@@ -4,7 +4,7 @@ use super::{Dialect, WebSocket};
 use crate::transport::{Plain, Socket, Transport, origin};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use httparse::{EMPTY_HEADER, Header, Request, Status};
-use std::net::SocketAddr;
+
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use trivium_core::session::Peer;
 
@@ -36,7 +36,8 @@ struct Upgrade {
 }
 
 /// Returns nothing if the client left or was refused.
-pub async fn accept<S: Socket>(mut socket: S, address: SocketAddr, dialect: &Dialect) -> Option<(WebSocket<S>, Peer)> {
+pub async fn accept<S: Socket>(mut socket: S, peer: Peer, dialect: &Dialect) -> Option<(WebSocket<S>, Peer)> {
+    let address = peer.address;
     let mut request = Vec::new();
     let answer = loop {
         request.reserve(1024);
@@ -48,8 +49,8 @@ pub async fn accept<S: Socket>(mut socket: S, address: SocketAddr, dialect: &Dia
     match answer {
         Ok(upgrade) => {
             socket.write_all(upgrade.response.as_bytes()).await.ok()?;
-            let is_local = address.ip().is_loopback() && !upgrade.is_from_elsewhere;
-            Some((WebSocket::new(Plain(socket), address, dialect.framing), Peer { address, is_local }))
+            let is_local = peer.is_local && !upgrade.is_from_elsewhere;
+            Some((WebSocket::new(Plain(socket), address, dialect.framing), Peer { is_local, ..peer }))
         }
         Err(why) => {
             tracing::warn!(peer = %address, %why, "refused a WebSocket handshake");

@@ -42,7 +42,7 @@ impl AmqpSession {
     pub(crate) fn new(broker: Broker, peer: Peer, waker: Waker, now: Instant) -> AmqpSession {
         AmqpSession {
             liveness: Liveness::within(broker.settings().handshake_timeout, now),
-            phase: Phase::Handshake(Box::new(Handshake::new(broker, peer, waker))),
+            phase: Phase::Handshake(Box::new(Handshake::new(broker, peer.clone(), waker))),
             peer: peer.address,
         }
     }

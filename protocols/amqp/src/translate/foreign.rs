@@ -33,7 +33,7 @@ pub fn adapt(properties: &mut Properties<'_>, client: &Client) {
     }
     if let Some(topic) = &properties.reply_topic {
         headers.set(REPLY_TO_TOPIC, Value::Text(topic.clone()));
-        if properties.reply_to.is_none() {
+        if properties.reply_to.is_none() && !properties.reply_is_barred {
             let address = client.reply_address_of_topic(topic);
             properties.reply_to = is_short_text(&address).then(|| address.into());
         }

@@ -32,6 +32,7 @@ pub fn to_neutral(encoded: &[u8]) -> Properties<'_> {
     };
     let stomp_topic = basic.reply_to.and_then(|address| address.strip_prefix(b"/topic/"));
     Properties {
+        reply_is_barred: false,
         content_type: basic.content_type.map(Text::from),
         content_encoding: basic.content_encoding.map(Text::from),
         body_is_text: headers.get(PAYLOAD_FORMAT).and_then(Value::as_integer).map(|format| format == 1),

@@ -109,8 +109,7 @@ impl Connection {
             return Ok(Completion::DONE);
         }
         let (name, durable) = (session_queue(&self.client_id), self.is_stored);
-        let spec =
-            QueueSpec { name, durable, exclusive: !durable, role: QueueRole::Subscription, ..QueueSpec::default() };
+        let spec = QueueSpec { name, durable, exclusive: !durable, role: QueueRole::Session, ..QueueSpec::default() };
         let queue = self.channel.ensure_queue(spec)?;
         self.queue = Some(self.consume(&queue.name)?);
         Ok(queue.completion)

@@ -45,7 +45,7 @@ impl StompSession {
     pub(crate) fn new(broker: Broker, peer: Peer, waker: Waker, now: Instant) -> StompSession {
         StompSession {
             liveness: Liveness::within(broker.settings().handshake_timeout, now),
-            state: State::Connecting(Box::new(Handshake::new(broker, peer, waker))),
+            state: State::Connecting(Box::new(Handshake::new(broker, peer.clone(), waker))),
             framer: Framer::default(),
             rules: BEFORE_LOGIN,
             address: peer.address,

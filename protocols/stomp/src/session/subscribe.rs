@@ -141,5 +141,14 @@ fn options(frame: &Frame<'_>) -> Result<(Acks, SubscribeOptions)> {
     };
     let count = frame.raw("prefetch-count").unwrap_or(b"0");
     let prefetch = number(count).ok_or_else(|| Refusal::invalid_header("prefetch-count", count, "a whole number"))?;
-    Ok((acks, SubscribeOptions { ack, prefetch, exclusive: false, arguments: queues::consumer_arguments(frame) }))
+    Ok((
+        acks,
+        SubscribeOptions {
+            ack,
+            prefetch,
+            exclusive: false,
+            arguments: queues::consumer_arguments(frame),
+            name: String::new(),
+        },
+    ))
 }

@@ -29,7 +29,8 @@ impl Channel {
             self.subscribe_to_replies(ack)?
         } else {
             let prefetch = self.consumers.claim_prefetch(&mut self.core).into();
-            let options = SubscribeOptions { ack, prefetch, exclusive, arguments: arguments.into_owned() };
+            let options =
+                SubscribeOptions { ack, prefetch, exclusive, arguments: arguments.into_owned(), name: String::new() };
             self.core.subscribe(&self.queue_name(queue)?, options)?
         };
         self.consumers.add(tag, subscription);

@@ -1,0 +1,10 @@
+//! What an operator sees and changes across the broker. Who may call what is for the caller to decide, by the
+//! user's tags. Queues, exchanges, bindings and messages are changed through an ordinary [`Client`](crate::Client).
+
+mod definitions;
+mod users;
+mod vhosts;
+mod views;
+
+pub use definitions::{Definitions, VhostDefinitions};
+pub use views::*;

@@ -1,0 +1,139 @@
+//! The queues that a batch has entries for, and which of them the current message reaches.
+
+use super::Routed;
+use crate::catalog::Id;
+use crate::queue::{Entry, Queue};
+use crate::routing::Route;
+use crate::{Filter, Qos};
+use foldhash::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// With this many entries a batch should be flushed, however little input they came from.
+pub(super) const FULL: usize = 16 * 1024;
+
+#[derive(Default)]
+pub(super) struct Destinations {
+    slots: Vec<Slot>,
+    by_queue: HashMap<Id, usize>,
+    hits: Vec<Hit>,
+    pub staged: usize,
+    /// Emptied buffers, and the entries that they have room for together.
+    spare: Vec<Vec<Entry>>,
+    spare_room: usize,
+}
+
+struct Slot {
+    queue: Arc<Queue>,
+    arrivals: Vec<Entry>,
+    /// Its place in `hits`, if that has it.
+    hit: usize,
+    /// The binding by which the last entries came, and how many did.
+    route: Option<Arc<Route>>,
+    carried: u64,
+}
+
+/// The merged options of all the bindings by which a message reaches one queue.
+#[derive(Clone, Copy)]
+struct Hit {
+    slot: usize,
+    qos: Qos,
+    retain_as_published: bool,
+}
+
+impl Slot {
+    fn change_route(&mut self, route: Option<&Arc<Route>>) {
+        let carried = std::mem::take(&mut self.carried);
+        if let Some(last) = std::mem::replace(&mut self.route, route.cloned()) {
+            last.carried.fetch_add(carried, Relaxed);
+        }
+    }
+}
+
+impl Destinations {
+    #[inline]
+    fn slot_of(&mut self, queue: &Arc<Queue>) -> usize {
+        *self.by_queue.entry(queue.id).or_insert_with(|| {
+            let arrivals = self.spare.pop().unwrap_or_default();
+            self.spare_room -= arrivals.capacity();
+            self.slots.push(Slot { queue: queue.clone(), arrivals, hit: 0, route: None, carried: 0 });
+            self.slots.len() - 1
+        })
+    }
+
+    pub fn forget_hits(&mut self) {
+        self.hits.clear();
+    }
+
+    /// The current message reaches this queue, perhaps once more.
+    #[inline]
+    pub fn hit(&mut self, queue: &Arc<Queue>, by: Option<&Arc<Route>>) {
+        let unfiltered = Filter { qos: Qos::ExactlyOnce, ..Filter::default() };
+        let Filter { qos, retain_as_published, .. } = by.and_then(|route| route.filter).unwrap_or(unfiltered);
+        let index = self.slot_of(queue);
+        let slot = &mut self.slots[index];
+        if let Some(hit) = self.hits.get_mut(slot.hit).filter(|hit| hit.slot == index) {
+            hit.qos = hit.qos.max(qos);
+            hit.retain_as_published |= retain_as_published;
+            return;
+        }
+        slot.hit = self.hits.len();
+        self.hits.push(Hit { slot: index, qos, retain_as_published });
+        if slot.route.as_ref().map(Arc::as_ptr) != by.map(Arc::as_ptr) {
+            slot.change_route(by);
+        }
+    }
+
+    pub fn hits(&self) -> impl Iterator<Item = &Arc<Queue>> + Clone {
+        self.hits.iter().map(|hit| &self.slots[hit.slot].queue)
+    }
+
+    /// Stages a copy of the entry for each hit.
+    #[inline]
+    pub fn spread(&mut self, entry: Entry) -> Routed {
+        let Some((last, others)) = self.hits.split_last() else { return Routed::default() };
+        let mut is_stored = false;
+        let mut place = |hit: &Hit, entry: Entry| {
+            let slot = &mut self.slots[hit.slot];
+            is_stored |= slot.queue.nature.keeps(entry.durable);
+            slot.carried += 1;
+            slot.arrivals.push(Entry {
+                qos: entry.qos.min(hit.qos),
+                retained: entry.retained && hit.retain_as_published,
+                ..entry
+            });
+        };
+        others.iter().for_each(|hit| place(hit, entry.clone()));
+        place(last, entry);
+        self.staged += self.hits.len();
+        Routed { is_taken: true, is_stored }
+    }
+
+    /// Stages an entry for a queue that is no hit.
+    pub fn place(&mut self, queue: &Arc<Queue>, entry: Entry) {
+        let slot = self.slot_of(queue);
+        self.slots[slot].arrivals.push(entry);
+        self.staged += 1;
+    }
+
+    /// `take` must drain the entries that it is shown.
+    pub fn empty(&mut self, mut take: impl FnMut(&Arc<Queue>, &mut Vec<Entry>)) {
+        for slot in self.slots.iter_mut().filter(|slot| !slot.arrivals.is_empty()) {
+            take(&slot.queue, &mut slot.arrivals);
+        }
+        self.staged = 0;
+    }
+
+    pub fn reset(&mut self) {
+        for mut slot in self.slots.drain(..) {
+            slot.change_route(None);
+            // One by one, since clearing costs as much as the largest batch that there ever was.
+            self.by_queue.remove(&slot.queue.id);
+            if slot.arrivals.capacity() > 0 && self.spare_room + slot.arrivals.capacity() <= 2 * FULL {
+                self.spare_room += slot.arrivals.capacity();
+                self.spare.push(slot.arrivals);
+            }
+        }
+        self.hits.clear();
+    }
+}
