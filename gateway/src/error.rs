@@ -10,6 +10,8 @@ pub enum Error {
     UnreadableConfig { path: PathBuf, source: io::Error },
     #[error("{}, line {line}: {why}", path.display())]
     BadConfig { path: PathBuf, line: usize, why: String },
+    #[error(transparent)]
+    BadOption(#[from] clap::Error),
     #[error("this user has no data folder; choose one with --data-dir")]
     NoDataDir,
     #[error("cannot tell how much memory there is: {0}; give --memory-limit a size")]

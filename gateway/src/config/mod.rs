@@ -1,14 +1,16 @@
 //! Every option, defined once. Each is a flag, a `TRIVIUM_*` variable and a key in the file, in that order of strength.
 
 mod file;
+mod source;
 mod values;
 
-pub use file::ConfigFile;
+pub use source::Source;
 pub use values::{Address, LogFormat, MemoryLimit};
 
 use crate::Error;
 use bytesize::ByteSize;
 use clap::{Args, Command};
+use file::ConfigFile;
 use humantime::Duration;
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
@@ -98,15 +100,11 @@ pub struct Limits {
 }
 
 impl Options {
-    /// Gives `command` the options as flags and variables, with the file's values as their defaults.
-    pub fn add_to(command: Command, file: &ConfigFile) -> Command {
+    /// Gives `command` the options as flags and variables.
+    pub fn add_to(command: Command) -> Command {
         Options::augment_args(command).mut_args(|option| {
-            let key = option.get_id().to_string();
-            let option = option.env(format!("TRIVIUM_{}", key.to_uppercase()));
-            match file.get(&key) {
-                Some(value) => option.default_value(value.to_owned()),
-                None => option,
-            }
+            let variable = format!("TRIVIUM_{}", option.get_id().as_str().to_uppercase());
+            option.env(variable).hide_env_values(true)
         })
     }
 

@@ -9,17 +9,19 @@ pub use services::{Service, Services};
 pub use tasks::Tasks;
 
 use crate::Error;
-use crate::config::Options;
+use crate::config::Source;
 use crate::protocols::{self, Adapters, Start};
-use listener::Port;
+use listener::{Listener, Port};
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 use tokio::signal::unix::{SignalKind, signal};
 use trivium_core::session::Entrance;
 use trivium_core::{Broker, PRODUCT, VERSION};
 
 /// Runs the broker until a signal stops it.
-pub fn serve(options: &Options) -> Result<(), Error> {
+pub fn serve(source: Source) -> Result<(), Error> {
+    let options = source.read()?;
     process::start_logging(options.log_level, options.log_format);
     process::start_returning_memory().map_err(Error::SetUp)?;
     let max_connections = process::raise_file_limit().map_err(Error::SetUp)?;
@@ -54,13 +56,12 @@ async fn serve_until_signal(
     let tasks = Tasks::default();
     let adapters = Adapters::new(broker);
     let mut lines = format!("{PRODUCT} {VERSION}\n  {:10} {}\n", "data", data_dir.display());
-    for (listener, start) in listeners {
+    let entrances: Arc<[_]> = listeners.iter().map(|(listener, _)| entrance(listener)).collect();
+    for ((listener, start), entrance) in listeners.into_iter().zip(entrances.iter().cloned()) {
         lines += &format!("  {:10} {}\n", listener.name, listener.address);
-        let (name, address) = (listener.name, Some(listener.address));
-        let protocol = name.trim_start_matches("web-");
-        let entrance =
-            Entrance { name, protocol, address, is_for_operators: protocol == "http", ..Entrance::default() }.into();
-        let service = start(Services { broker: broker.clone(), tasks: tasks.clone(), entrance }, &adapters);
+        let services =
+            Services { broker: broker.clone(), tasks: tasks.clone(), entrance, entrances: entrances.clone() };
+        let service = start(services, &adapters);
         tasks.spawn_until_stop(listener.accept_all(service, tasks.clone(), max_connections));
     }
     // The broker is of use even if nobody reads its output.
@@ -74,4 +75,10 @@ async fn serve_until_signal(
     tracing::info!("stopping");
     tasks.stop().await;
     Ok(())
+}
+
+fn entrance(listener: &Listener) -> Arc<Entrance> {
+    let (name, address) = (listener.name, Some(listener.address));
+    let protocol = name.trim_start_matches("web-");
+    Entrance { name, protocol, address, is_for_operators: protocol == "http", ..Entrance::default() }.into()
 }

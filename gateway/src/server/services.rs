@@ -18,6 +18,7 @@ pub struct Services {
     pub(super) broker: Broker,
     pub(super) tasks: Tasks,
     pub(super) entrance: Arc<Entrance>,
+    pub(super) entrances: Arc<[Arc<Entrance>]>,
 }
 
 impl Services {
@@ -47,7 +48,9 @@ impl Services {
     }
 
     pub fn http(self) -> Service {
-        let server = http::Server::new(self.broker);
-        Box::new(move |socket, _| self.tasks.spawn_until_stop(server.serve(socket)))
+        let server = http::Server::new(self.broker, self.entrances);
+        Box::new(move |socket, address| {
+            self.tasks.spawn_until_stop(server.serve(socket, Peer::new(address, self.entrance.clone())))
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! The ways in which a protocol's bytes travel over a socket.
 
-mod origin;
+pub mod origin;
 mod plain;
 pub mod websocket;
 
