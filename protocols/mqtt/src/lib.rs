@@ -3,6 +3,7 @@
 //! `codec` turns bytes into packets and back, `session` turns packets into the core's operations, `translate` maps
 //! properties to and from the other protocols, and `sys` keeps the figures under `$SYS`.
 
+pub mod address;
 mod codec;
 mod session;
 mod sys;

@@ -16,6 +16,8 @@ mod share;
 mod subscribe;
 mod will;
 
+pub use publish::apply_prefix;
+
 use crate::Common;
 use crate::codec::{Fault, Reason};
 use crate::sys::Traffic;

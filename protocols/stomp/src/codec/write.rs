@@ -1,8 +1,9 @@
 //! The parts of the broker's frames.
 
 use super::Version;
-use super::destination;
+use super::destination::{self, EXCHANGE, QUEUE, TOPIC};
 use super::escape::{Part, escape};
+use trivium_core::TOPIC_EXCHANGE;
 use trivium_core::session::Output;
 
 /// Appends header lines as one version reads them. Names given as `str` are the adapter's own, and need no escapes.
@@ -49,6 +50,17 @@ impl HeaderWriter<'_> {
                 destination::encode_name(name, version, out);
             }
         });
+    }
+
+    /// A header whose value is the destination of an exchange and a key.
+    #[inline(always)]
+    pub fn route(&mut self, name: &str, exchange: &[u8], key: &[u8]) {
+        match (exchange, key) {
+            ([], key) => self.destination(name, QUEUE, &[key]),
+            (exchange, key) if exchange == TOPIC_EXCHANGE.as_bytes() => self.destination(name, TOPIC, &[key]),
+            (exchange, []) => self.destination(name, EXCHANGE, &[exchange]),
+            (exchange, key) => self.destination(name, EXCHANGE, &[exchange, key]),
+        }
     }
 
     #[inline(always)]

@@ -3,12 +3,11 @@
 use super::link::Link;
 use super::refusal::{Refusal, Result};
 use super::subscriptions::Active;
-use crate::codec::destination::{EXCHANGE, QUEUE, TOPIC};
 use crate::codec::{HeaderWriter, Version, end_frame};
 use crate::properties::{Conversions, FORMAT_ID, write_neutral, write_stored};
 use std::cell::RefCell;
 use trivium_core::session::Output;
-use trivium_core::{Client, Delivery, Event, FormatId, TOPIC_EXCHANGE};
+use trivium_core::{Client, Delivery, Event, FormatId};
 
 thread_local!(static CONVERSIONS: RefCell<Conversions> = RefCell::default());
 
@@ -71,12 +70,7 @@ fn write_ids(active: &Active, delivery: &Delivery, headers: &mut HeaderWriter<'_
 #[inline]
 fn write_state(delivery: &Delivery, headers: &mut HeaderWriter<'_>) {
     let label = delivery.message.label();
-    match (label.exchange, label.key) {
-        ([], key) => headers.destination("destination", QUEUE, &[key]),
-        (exchange, key) if exchange == TOPIC_EXCHANGE.as_bytes() => headers.destination("destination", TOPIC, &[key]),
-        (exchange, []) => headers.destination("destination", EXCHANGE, &[exchange]),
-        (exchange, key) => headers.destination("destination", EXCHANGE, &[exchange, key]),
-    }
+    headers.route("destination", label.exchange, label.key);
     match delivery.redelivered {
         true => headers.out.extend_from_slice(b"redelivered:true\n"),
         false => headers.out.extend_from_slice(b"redelivered:false\n"),
