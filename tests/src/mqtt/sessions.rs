@@ -62,6 +62,10 @@ async fn messages_in_flight_come_again_in_order_with_their_ids() {
         }
         client.assert_idle().await;
     }
+    let mut last = hello.with(|asked| asked.session_expiry_interval = None).connect(&broker).await;
+    for publish in &sent {
+        assert_eq!(last.next().await, duplicate(publish));
+    }
 }
 
 #[tokio::test]

@@ -53,7 +53,8 @@ async fn what_a_leaver_had_not_acknowledged_goes_to_another() {
         leaver.unacked().await;
         let mut other = Mqtt::subscriber(&broker, FILTER, 1).await;
         leaver.vanish().await;
-        assert_eq!(other.texts(1).await, ["job"]);
+        let job = other.next().await;
+        assert_eq!((job.text(), job.dup), ("job", false));
         other.disconnect().await;
     }
 }

@@ -29,6 +29,8 @@ impl Courier<'_> {
     }
 
     pub fn apply_share_options(&self, delivery: &mut Delivery) {
+        // DUP speaks of this client alone, not of the member that had the message before.
+        delivery.redelivered = false;
         if let Some(share) = self.share(delivery.subscription) {
             delivery.qos = delivery.qos.min(share.options.qos);
             delivery.retained &= share.options.retain_as_published;

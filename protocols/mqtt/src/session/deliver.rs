@@ -1,4 +1,4 @@
-//! Deliveries on their way to the client, and its acks for them.
+//! Deliveries on their way to the client.
 //!
 //! Nearly all go straight from the channel to the output. One that needs a record, or finds the client's window full,
 //! waits in the outbox, and those after it wait behind it.
@@ -7,8 +7,8 @@ use super::Turn;
 use super::connection::Connection;
 use super::courier::Courier;
 use super::flights::{Flight, Flights, Stage, natural_id};
-use super::record::{Direction, Record, Step};
-use crate::codec::{Ack, AckKind, Fault, Reason};
+use super::record::{Record, Step};
+use crate::codec::{Fault, Reason};
 use std::collections::VecDeque;
 use std::mem;
 use trivium_core::{CancelReason, Completion, Delivery, Event, Qos, Settlement, SubscriptionId, Tags};
@@ -57,7 +57,7 @@ impl Connection {
 
     /// Takes deliveries from the channel, and returns whether there were any.
     fn take_batch(&mut self, turn: &mut Turn<'_>) -> Result<bool, Fault> {
-        let (is_persistent, queue, window) = (self.is_persistent(), self.queue, self.window);
+        let (is_persistent, is_stored, queue, window) = (self.is_persistent(), self.is_stored, self.queue, self.window);
         let Connection { channel, client, encoder, interests, outbox, last_id, .. } = self;
         let courier = Courier { client, encoder: *encoder, interests: interests.as_deref() };
         let (mut unanswered, mut cancelled) = (Vec::new(), None);
@@ -74,7 +74,7 @@ impl Connection {
             if delivery.qos != Qos::AtMostOnce || outbox.as_ref().is_some_and(|outbox| outbox.holds_deliveries()) {
                 let outbox = outbox.get_or_insert_default();
                 let needs_record = is_persistent && (delivery.qos == Qos::ExactlyOnce || !is_own);
-                id = natural_id(if is_persistent { delivery.sequence } else { u64::from(*last_id) });
+                id = natural_id(if is_stored && is_own { delivery.sequence } else { u64::from(*last_id) });
                 let (stage, flights) = (Stage::after_sending(delivery.qos), &outbox.flights);
                 let flight = Flight { stage, tag: delivery.tag, sequence: delivery.sequence, is_recorded: false };
                 let must_wait =
@@ -111,7 +111,7 @@ impl Connection {
         Ok(true)
     }
 
-    fn outbox(&mut self) -> &mut Outbox {
+    pub fn outbox(&mut self) -> &mut Outbox {
         self.outbox.get_or_insert_default()
     }
 
@@ -138,11 +138,13 @@ impl Connection {
         // Messages come in order, so one that is passed over has expired or gone to another member.
         self.give_up_expected(subscription, sequence);
         let expected = self.outbox().flights.take_expected(subscription, sequence);
-        let natural = natural_id(if is_persistent && is_own { sequence } else { self.last_id.into() });
+        let natural = natural_id(if self.is_stored && is_own { sequence } else { self.last_id.into() });
         let id = expected.unwrap_or_else(|| self.outbox().flights.free_id(natural));
         let is_recorded = is_persistent && (qos == Qos::ExactlyOnce || !is_own || id != natural || expected.is_some());
-        if is_recorded {
+        if is_recorded || expected.is_some() {
             delivery.redelivered = expected.is_some();
+        }
+        if is_recorded {
             let step = if qos == Qos::ExactlyOnce { Step::SentExactlyOnce } else { Step::SentAtLeastOnce };
             let share = self.shares().iter().find(|share| share.subscription == subscription);
             let share = share.map(|share| share.filter.clone()).unwrap_or_default();
@@ -181,63 +183,6 @@ impl Connection {
         }
         let _ = self.channel.flush();
         Ok(())
-    }
-
-    /// Handles PUBACK, PUBREC and PUBCOMP. One for a packet that this connection has not sent is no error, since it
-    /// may be meant for the last connection.
-    #[inline]
-    pub fn on_ack(&mut self, Ack { kind, id, reason }: Ack) -> Result<(), Fault> {
-        let Some(Flight { stage, tag, sequence, .. }) =
-            self.outbox.as_mut().and_then(|outbox| outbox.flights.get_mut(id).copied())
-        else {
-            if kind == AckKind::Pubrec && !reason.is_failure() {
-                self.answer_step(AckKind::Pubrel, id);
-            }
-            return Ok(());
-        };
-        match (stage, kind) {
-            (Stage::AwaitsPuback, AckKind::Puback) | (Stage::AwaitsPubrec, AckKind::Pubrec) => {
-                let settlement = if reason.is_failure() { Settlement::Reject } else { Settlement::Ack };
-                self.channel.settle(Tags::One(tag), settlement)?;
-            }
-            (Stage::AwaitsPubcomp, AckKind::Pubrec | AckKind::Pubcomp) => {}
-            (Stage::Reserved, _) => return Ok(()),
-            _ => return Err(Fault::protocol("the ack does not fit the QoS or the step of its message")),
-        }
-        if kind == AckKind::Pubrec && !reason.is_failure() {
-            self.release(id, sequence);
-            self.answer_step(AckKind::Pubrel, id);
-        } else {
-            self.land(id);
-        }
-        Ok(())
-    }
-
-    /// Notes that all that is left of a QoS 2 exchange is PUBREL and PUBCOMP.
-    pub fn release(&mut self, id: u16, sequence: u64) {
-        self.record(id, Record::Outgoing { step: Step::Released, sequence, share: &[] });
-        self.outbox().flights.set(id, Flight { stage: Stage::AwaitsPubcomp, tag: 0, sequence, is_recorded: true });
-    }
-
-    /// Frees a packet id.
-    #[inline]
-    fn land(&mut self, id: u16) {
-        if self.outbox.as_mut().and_then(|outbox| outbox.flights.remove(id)).is_some_and(|flight| flight.is_recorded) {
-            self.erase_record(Direction::Out, id);
-        }
-    }
-
-    /// Frees the ids of a source's messages before `sequence` that will not come again. The client may hold the id of
-    /// a QoS 2 message, and would take the next one with that id for a copy, so it gets a PUBREL.
-    pub fn give_up_expected(&mut self, source: SubscriptionId, sequence: u64) {
-        while let Some((id, step, sequence)) = self.outbox().flights.take_overtaken(source, sequence) {
-            if step == Step::SentExactlyOnce {
-                self.release(id, sequence);
-                self.answer_step(AckKind::Pubrel, id);
-            } else {
-                self.land(id);
-            }
-        }
     }
 
     /// Gives back what came from a shared subscription that the session leaves, unless it has an id already.

@@ -3,6 +3,7 @@
 //! A session is one queue with a binding for each filter. `handshake` gets a client as far as a [`Connection`], whose
 //! work is spread over the other files by the packets that it concerns.
 
+mod acks;
 mod answer;
 mod connection;
 mod courier;
