@@ -7,6 +7,7 @@ use crate::pressure::Level;
 use crate::publish::{Prepared, Routed, Sender, forward, prepare};
 use crate::queue::{Queue, State, deadline_after};
 use crate::{Action, Completion, Draft, Error, Outcome, QueueRole, Result};
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// For a publish that nobody waits for.
@@ -68,10 +69,17 @@ impl Channel {
     #[inline]
     pub(super) fn stage(&mut self, prepared: Prepared, ticket: u64) -> Result<Routed> {
         let subscriptions = &self.subscriptions;
-        let avoids =
-            |queue: &Queue, no_local| no_local && subscriptions.iter().any(|(_, own)| own.queue.id == queue.id);
+        let matches_itself = Cell::new(false);
+        let avoids = |queue: &Queue, no_local| {
+            let is_avoided = no_local && subscriptions.iter().any(|(_, own)| own.queue.id == queue.id);
+            matches_itself.set(matches_itself.get() | is_avoided);
+            is_avoided
+        };
         let staging = Staging::of(&mut self.staging, &self.connection);
-        let routed = staging.batch.publish(&self.connection.vhost, prepared, &Sender { ticket, avoids: &avoids })?;
+        let mut routed =
+            staging.batch.publish(&self.connection.vhost, prepared, &Sender { ticket, avoids: &avoids })?;
+        // A filter that skips its owner's messages has still matched.
+        routed.is_taken |= matches_itself.get();
         staging.counts.published += 1;
         staging.counts.unroutable += u64::from(!routed.is_taken);
         Ok(routed)

@@ -74,7 +74,7 @@ async fn no_local_skips_only_the_clients_own_messages() {
     let broker = Broker::start();
     let mut client = Mqtt::connect(&broker).await;
     client.subscribe_with(Filter { nolocal: true, ..Filter::new("t", qos(1)) }, None).await;
-    client.publish("t", 1, "own").await;
+    client.exchange("3207 000174 0009 00 78", "40020009").await;
     Mqtt::connect(&broker).await.publish("t", 1, "other").await;
     assert_eq!(client.texts(1).await, ["other"]);
 }

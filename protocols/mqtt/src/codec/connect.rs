@@ -95,5 +95,7 @@ fn will(input: &[u8], flags: u8, version: Version) -> Parsed<'_, Will<'_>> {
     let (rest, (name, payload)) = (binary, binary).parse_complete(rest)?;
     let mut key = Vec::new();
     topic::name_to_key(name, &mut key).map_err(nom::Err::Failure)?;
+    // A bridge would hand it to Mosquitto as a command.
+    require(!name.starts_with(b"$CONTROL/"), || Fault::protocol("a will can't be sent to $CONTROL"))?;
     Ok((rest, Will { key, qos: qos((flags & WILL_QOS) >> 3)?, retain: flags & WILL_RETAIN != 0, properties, payload }))
 }

@@ -86,6 +86,12 @@ pub struct Frame<'a> {
     pub size: usize,
 }
 
+impl Frame<'_> {
+    pub fn is_ping_with_body(&self) -> bool {
+        matches!(self.first_byte >> 4, 12 | 13) && !self.body.is_empty()
+    }
+}
+
 /// The packet at the start of `input`, once all of it is there. One over `limit` is refused on its header alone.
 #[inline]
 pub fn split_frame(input: &[u8], limit: usize) -> Result<Option<Frame<'_>>, Fault> {

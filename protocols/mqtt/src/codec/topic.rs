@@ -13,26 +13,28 @@ const SHARE_PREFIX: &str = "$share/";
 #[inline]
 pub fn swap_into(out: &mut Vec<u8>, text: &[u8]) -> bool {
     let mut unusual = 0;
-    let mut swap = |word: [u8; 8]| {
-        let word = u64::from_le_bytes(word);
-        unusual |= unusual_bytes(word);
-        (word ^ (bytes_equal(word | each(1), b'/') >> 7)).to_le_bytes()
-    };
     let end = out.len() + text.len();
     if let Some(last) = text.last_chunk() {
         for word in text[..text.len() - 1].as_chunks().0 {
-            out.extend_from_slice(&swap(*word));
+            out.extend_from_slice(&swap(u64::from_le_bytes(*word), &mut unusual));
         }
         out.truncate(end - 8);
-        out.extend_from_slice(&swap(*last));
+        out.extend_from_slice(&swap(u64::from_le_bytes(*last), &mut unusual));
     } else {
         let padded = text.iter().rfold(each(b' '), |word, byte| word << 8 | u64::from(*byte));
-        out.extend_from_slice(&swap(padded.to_le_bytes()));
+        out.extend_from_slice(&swap(padded, &mut unusual));
         out.truncate(end);
     }
     unusual == 0
 }
 
+#[inline]
+fn swap(word: u64, unusual: &mut u64) -> [u8; 8] {
+    *unusual |= unusual_bytes(word);
+    (word ^ (bytes_equal(word | each(1), b'/') >> 7)).to_le_bytes()
+}
+
+#[inline]
 const fn each(byte: u8) -> u64 {
     u64::from_le_bytes([byte; 8])
 }

@@ -50,7 +50,9 @@ impl Connection {
         while let Some(frame) = split_frame(rest, self.common.max_packet_size)? {
             *rest = &rest[frame.size..];
             turn.traffic.packets_received += 1;
-            match decode(frame, self.encoder.version)? {
+            // As with Mosquitto, a ping with a body shows that the stream is out of step, and gets no DISCONNECT.
+            let end = |fault| if frame.is_ping_with_body() { End::Silently(fault) } else { End::Because(fault) };
+            match decode(frame, self.encoder.version).map_err(end)? {
                 Packet::Publish(publish) => self.on_publish(&publish, turn)?,
                 Packet::Ack(ack) if ack.kind == AckKind::Pubrel => self.on_release(ack.id),
                 Packet::Ack(ack) => self.on_ack(ack)?,
@@ -59,7 +61,7 @@ impl Connection {
                 Packet::Ping => self.encoder.pingresp(turn.packet()),
                 Packet::Disconnect { reason, session_expiry } => {
                     self.on_disconnect(reason, session_expiry)?;
-                    return Err(End::Quietly);
+                    return Err(End::Goodbye);
                 }
             }
         }
@@ -98,7 +100,8 @@ impl Connection {
     pub fn close(&mut self, end: &End, turn: &mut Turn<'_>) -> &Arc<Common> {
         let _ = self.channel.flush();
         let unanswerable = self.send_answers(turn).err();
-        let fault = if let End::Because(fault) = end { Some(fault) } else { unanswerable.as_ref() };
+        let fault =
+            if let End::Because(fault) | End::Silently(fault) = end { Some(fault) } else { unanswerable.as_ref() };
         if let Some(fault) = fault {
             let (client_id, cause) = (&self.client_id, fault.cause());
             match fault.reason() {

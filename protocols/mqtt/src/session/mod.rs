@@ -62,9 +62,11 @@ impl Turn<'_> {
 
 /// Why a connection is over.
 enum End {
-    /// The client said so, or has been told already.
-    Quietly,
+    /// The client said so.
+    Goodbye,
     Because(Fault),
+    /// The client is not told why.
+    Silently(Fault),
 }
 
 impl From<Fault> for End {
