@@ -123,6 +123,17 @@ pub fn read(mut block: &[u8]) -> impl Iterator<Item = (u8, Value<'_>)> {
     })
 }
 
+/// Changes the message expiry interval of a checked block, if it has one.
+pub fn set_message_expiry(block: &mut [u8], seconds: u32) {
+    let mut at = 0;
+    while let Ok((rest, (id, _))) = property(&block[at..]) {
+        at = block.len() - rest.len();
+        if id == MESSAGE_EXPIRY {
+            return block[at - 4..at].copy_from_slice(&seconds.to_be_bytes());
+        }
+    }
+}
+
 /// Appends a property. The value must be of the identifier's kind, and fit.
 #[inline]
 pub fn put(out: &mut Vec<u8>, id: u8, value: Value<'_>) {

@@ -48,9 +48,10 @@ pub struct Request {
     keep_alive: u16,
 }
 
-pub enum Progress {
-    Pending,
-    Done { connection: Connection, silence: Option<Duration> },
+pub struct Opened {
+    pub connection: Connection,
+    /// How long the client may be silent.
+    pub silence: Option<Duration>,
 }
 
 impl Handshake {
@@ -89,10 +90,10 @@ impl Handshake {
         Step::Login { login: broker.login(credentials, &self.peer), vhost: vhost.to_owned() }
     }
 
-    pub fn advance(&mut self, turn: &mut Turn<'_>) -> Result<Progress, End> {
-        let Some((request, step)) = &mut self.pending else { return Ok(Progress::Pending) };
+    pub fn advance(&mut self, turn: &mut Turn<'_>) -> Result<Option<Opened>, End> {
+        let Some((request, step)) = &mut self.pending else { return Ok(None) };
         if let Step::Login { login, vhost } = step {
-            let Poll::Ready(user) = login.poll(&self.waker) else { return Ok(Progress::Pending) };
+            let Poll::Ready(user) = login.poll(&self.waker) else { return Ok(None) };
             let client = user.and_then(|user| self.common.broker.connect(user, vhost, self.waker.clone()));
             *step = Step::Claim(client.map_err(Fault::from)?);
         }
@@ -102,14 +103,14 @@ impl Handshake {
             }
             let Poll::Ready(claimed) = client.claim(&request.client_id) else {
                 request.took_over = true;
-                return Ok(Progress::Pending);
+                return Ok(None);
             };
             claimed.map_err(Fault::from)?;
         }
-        let Some((request, Step::Claim(client))) = self.pending.take() else { return Ok(Progress::Pending) };
+        let Some((request, Step::Claim(client))) = self.pending.take() else { return Ok(None) };
         let silence = (request.keep_alive > 0).then(|| Duration::from_millis(1500) * request.keep_alive.into());
         let connection = Connection::open(self.common.clone(), client, self.waker.clone(), request, turn)?;
-        Ok(Progress::Done { connection, silence })
+        Ok(Some(Opened { connection, silence }))
     }
 
     /// A CONNECT that could not be understood gets no answer.

@@ -23,7 +23,7 @@ use crate::Common;
 use crate::codec::{Fault, Reason};
 use crate::sys::Traffic;
 use connection::Connection;
-use handshake::{Handshake, Progress};
+use handshake::{Handshake, Opened};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
@@ -36,6 +36,7 @@ pub struct MqttSession {
     state: State,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every session is open")]
 enum State {
     Opening(Box<Handshake>),
     Open(Connection),
@@ -120,7 +121,7 @@ impl MqttSession {
 
     fn advance_handshake(&mut self, turn: &mut Turn<'_>) -> Result<(), End> {
         if let State::Opening(handshake) = &mut self.state
-            && let Progress::Done { connection, silence } = handshake.advance(turn)?
+            && let Some(Opened { connection, silence }) = handshake.advance(turn)?
         {
             self.liveness = Liveness::established(silence, None, turn.now);
             self.state = State::Open(connection);

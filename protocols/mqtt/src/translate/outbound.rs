@@ -28,9 +28,10 @@ pub fn put_properties(out: &mut Vec<u8>, delivery: &Delivery, client: &Client) {
     let waited = delivery.now.saturating_sub(message.published_at());
     let remaining = message.ttl().map(|ttl| ttl.saturating_sub(waited).div_ceil(1000).clamp(1, u32::MAX.into()) as u32);
     if let Some(block) = own_block(delivery) {
-        for (id, value) in property::read(block) {
-            let counted_down = remaining.filter(|_| id == property::MESSAGE_EXPIRY).map(Value::Number);
-            property::put(out, id, counted_down.unwrap_or(value));
+        let start = out.len();
+        out.extend_from_slice(block);
+        if let Some(seconds) = remaining {
+            property::set_message_expiry(&mut out[start..], seconds);
         }
     } else {
         if let Some(seconds) = remaining {
