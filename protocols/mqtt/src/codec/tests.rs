@@ -102,7 +102,7 @@ proptest! {
         let neutral = translate::read(properties.block);
         prop_assert_eq!(neutral.expiration, given.message_expiry_interval.map(|seconds| u64::from(seconds) * 1000));
         prop_assert_eq!(neutral.correlation_id.as_deref(), given.correlation_data.as_deref());
-        prop_assert_eq!(neutral.reply_topic.map(|key| topic::swapped(key)), given.response_topic.map(String::into_bytes));
+        prop_assert_eq!(neutral.reply_topic.map(topic::swapped), given.response_topic.map(String::into_bytes));
         let headers = neutral.headers.iter().map(|(name, value)| (String::from_utf8_lossy(name).into(), value.to_string()));
         prop_assert_eq!(headers.collect::<Vec<(String, String)>>(), given.user_properties);
     }
