@@ -52,7 +52,8 @@ prop_compose! {
         size in prop_oneof![0..300usize, 16_200..16_400usize],
     ) -> theirs::Publish {
         let (qos, pkid) = (rumqttc::v5::mqttbytes::qos(level).unwrap(), if level == 0 { 0 } else { id });
-        theirs::Publish { dup: dup && level > 0, retain, pkid, ..theirs::Publish::new(name, qos, vec![7; size], properties) }
+        let plain = theirs::Publish::new(name, qos, vec![7; size], properties);
+        theirs::Publish { dup: dup && level > 0, retain, pkid, ..plain }
     }
 }
 
@@ -85,7 +86,8 @@ proptest! {
         let bytes = written(&theirs::Packet::Publish(publish.clone()));
         let old = relay(&bytes, Version::V5, Encoder::new(Version::V311), publish.dup).unwrap();
         let Ok(rumqttc::Packet::Publish(got)) = rumqttc::Packet::read(&mut old.clone(), MAX_LENGTH) else { panic!() };
-        prop_assert_eq!((got.topic.as_bytes(), got.pkid, &got.payload), (&publish.topic[..], publish.pkid, &publish.payload));
+        prop_assert_eq!(got.topic.as_bytes(), &publish.topic[..]);
+        prop_assert_eq!((got.pkid, &got.payload), (publish.pkid, &publish.payload));
         let mut new = relay(&old, Version::V311, Encoder::new(Version::V5), publish.dup).unwrap();
         let bare = theirs::Publish { properties: None, ..publish };
         prop_assert_eq!(theirs::Packet::read(&mut new, None).unwrap(), theirs::Packet::Publish(bare));
@@ -103,7 +105,8 @@ proptest! {
         prop_assert_eq!(neutral.expiration, given.message_expiry_interval.map(|seconds| u64::from(seconds) * 1000));
         prop_assert_eq!(neutral.correlation_id.as_deref(), given.correlation_data.as_deref());
         prop_assert_eq!(neutral.reply_topic.map(topic::swapped), given.response_topic.map(String::into_bytes));
-        let headers = neutral.headers.iter().map(|(name, value)| (String::from_utf8_lossy(name).into(), value.to_string()));
+        let headers =
+            neutral.headers.iter().map(|(name, value)| (String::from_utf8_lossy(name).into(), value.to_string()));
         prop_assert_eq!(headers.collect::<Vec<(String, String)>>(), given.user_properties);
     }
 
@@ -114,7 +117,8 @@ proptest! {
         will in option::of((topic_name(), any::<bool>())),
         login in option::of(("[a-z:]{1,9}", "[^\0]{1,9}")),
     ) {
-        let properties = Some(theirs::ConnectProperties { session_expiry_interval: session_expiry, ..Default::default() });
+        let properties =
+            Some(theirs::ConnectProperties { session_expiry_interval: session_expiry, ..Default::default() });
         let qos = rumqttc::v5::mqttbytes::QoS::ExactlyOnce;
         let bytes = written(&theirs::Packet::Connect(
             theirs::Connect { keep_alive, client_id: client_id.clone(), clean_start, properties },
@@ -126,7 +130,8 @@ proptest! {
         prop_assert_eq!(got.properties.number(property::SESSION_EXPIRY), session_expiry);
         let meant = will.map(|(name, retain)| (topic::swapped(name), Qos::ExactlyOnce, retain));
         prop_assert_eq!(got.will.map(|will| (will.key, will.qos, will.retain)), meant);
-        prop_assert_eq!(got.user.zip(got.password), login.as_ref().map(|(user, password)| (&**user, password.as_bytes())));
+        let login = login.as_ref().map(|(user, password)| (&**user, password.as_bytes()));
+        prop_assert_eq!(got.user.zip(got.password), login);
     }
 
     #[test]
@@ -140,7 +145,8 @@ proptest! {
             let at = at % body.len();
             body[at] = byte;
         }
-        for (first_byte, version) in [(0x30, Version::V5), (0x32, Version::V5), (first_byte, Version::V5), (first_byte, Version::V31)] {
+        let ways = [(0x30, Version::V5), (0x32, Version::V5), (first_byte, Version::V5), (first_byte, Version::V31)];
+        for (first_byte, version) in ways {
             let frame = decode::Frame { first_byte, body: &body, size: 0 };
             prop_assert!(decode_connect(frame).is_err());
             if let Ok(Packet::Publish(Publish { properties, .. })) = decode(frame, version) {
@@ -152,7 +158,10 @@ proptest! {
     }
 
     #[test]
-    fn any_key_has_a_legal_name(key in vec(prop_oneof![any::<u8>(), Just(b'#'), Just(b'.')], 0..40), times in prop_oneof![Just(1), Just(2000)]) {
+    fn any_key_has_a_legal_name(
+        key in vec(prop_oneof![any::<u8>(), Just(b'#'), Just(b'.')], 0..40),
+        times in prop_oneof![Just(1), Just(2000)],
+    ) {
         let key = key.repeat(times);
         let name = topic::name_for_key(&key);
         prop_assert!(topic::is_name(name.as_bytes()));

@@ -185,7 +185,7 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.common.statistics.count_departure();
         for fault in [self.end_session(), self.publish_will()].into_iter().filter_map(Result::err) {
-            tracing::warn!(client_id = ?self.client_id, cause = ?fault.cause(), "could not clean up after an MQTT client");
+            tracing::warn!(client_id = ?self.client_id, cause = ?fault.cause(), "an MQTT clean-up failed");
         }
         let _ = self.channel.flush();
     }
