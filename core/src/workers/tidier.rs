@@ -53,6 +53,8 @@ pub(crate) struct Tidier<'a> {
     broker: &'a Shared,
     /// The log's end, and its count of changes, past which a checkpoint can't wait.
     tail_limits: (Position, u64),
+    /// The log's count of changes at the last collection.
+    collected_changes: u64,
     last_round: Instant,
     pause: Duration,
 }
@@ -60,7 +62,7 @@ pub(crate) struct Tidier<'a> {
 impl<'a> Tidier<'a> {
     pub fn new(broker: &'a Shared) -> Self {
         let tail_limits = (broker.node.log.end() + MAX_TAIL, MAX_CHANGES);
-        Tidier { broker, tail_limits, last_round: Instant::now(), pause: LEAST_PAUSE }
+        Tidier { broker, tail_limits, collected_changes: 0, last_round: Instant::now(), pause: LEAST_PAUSE }
     }
 
     pub fn run(&mut self, stop: &AtomicBool) {
@@ -75,16 +77,27 @@ impl<'a> Tidier<'a> {
             } else if let Err(error) = self.round(is_rested || self.pause == LEAST_PAUSE, stop) {
                 tracing::error!(%error, "a checkpoint or compaction failed, and will be tried again");
                 node.untidiness.note_garbage();
-                node.untidiness.bell.wait(None);
-                node.untidiness.bell.wait(Some(LEAST_PAUSE));
+                let failed = Instant::now();
+                while failed.elapsed() < LEAST_PAUSE && !stop.load(Relaxed) {
+                    node.untidiness.bell.wait(Some(TICK));
+                }
             }
         }
     }
 
     fn round(&mut self, may_collect: bool, stop: &AtomicBool) -> io::Result<()> {
         let node = &self.broker.node;
-        let collects = may_collect && node.untidiness.has_garbage.swap(false, Relaxed);
-        node.untidiness.has_writes.store(node.untidiness.has_garbage.load(Relaxed), Relaxed);
+        node.untidiness.has_writes.store(false, Relaxed);
+        // A checkpoint makes garbage of the changes before it, even if no message has left.
+        let changes = node.log.change_bytes();
+        let has_garbage =
+            node.untidiness.has_garbage.swap(false, Relaxed) || changes - self.collected_changes > MAX_CHANGES;
+        let collects = has_garbage && may_collect;
+        if collects {
+            self.collected_changes = changes;
+        } else if has_garbage {
+            node.untidiness.note_garbage();
+        }
         let written = node.log.synced();
         if collects && node.segments.last_start().is_some_and(|start| written.saturating_sub(start) > WORTH_CLOSING) {
             node.segments.request_roll();
