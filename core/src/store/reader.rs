@@ -35,14 +35,13 @@ impl<'a> Reader<'a> {
 
     fn fill(&mut self, position: Position, end: Position) -> io::Result<()> {
         (self.position, self.filled) = (position, 0);
-        let Some((segment, limit)) = self.segments.covering(position) else { return Ok(()) };
-        let open = self.segments.open(segment)?;
+        let Some((open, limit)) = self.segments.open(position)? else { return Ok(()) };
         let after = open.extents.partition_point(|extent| extent.position <= position);
         let Some(extent) = open.extents[..after].last() else { return Ok(()) };
         let length = end.min(limit).min(extent.position + extent.length).saturating_sub(position) as usize;
         self.buffer.resize(length.max(self.buffer.len()), 0);
         self.filled = open.file.read_at(&mut self.buffer[..length], extent.offset + position - extent.position)?;
-        self.salt = segment.salt;
+        self.salt = open.segment.salt;
         Ok(())
     }
 

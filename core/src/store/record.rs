@@ -7,6 +7,7 @@ use super::Position;
 use serde::{Deserialize, Serialize};
 
 pub(super) const HEADER_SIZE: usize = 12;
+pub(super) const COMMIT_SIZE: usize = HEADER_SIZE + size_of::<Position>();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {

@@ -24,7 +24,7 @@ pub(crate) fn scan(segments: &Segments, from: Position, synced: Position) -> io:
             last_record = last_record.max(scan.records(segment.start.max(from), limit.min(in_file))?);
             scan.damage.extend((in_file < limit).then_some(in_file));
             // After a kill, what was read may be in the kernel's memory only.
-            segments.open(*segment)?.file.sync()?;
+            segments.open(segment.start)?.map_or(Ok(()), |(open, _)| open.file.sync())?;
         }
     }
     let Scan { mut tail, damage, last_batch, .. } = scan;

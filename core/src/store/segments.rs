@@ -40,6 +40,7 @@ pub(super) struct Extent {
 }
 
 pub(super) struct OpenSegment {
+    pub segment: Segment,
     pub file: Box<dyn File>,
     pub extents: Vec<Extent>,
 }
@@ -48,7 +49,8 @@ pub(crate) struct Segments {
     pub(super) disk: Arc<dyn Disk>,
     /// By start, with the size of the file.
     files: Mutex<BTreeMap<Position, (Segment, u64)>>,
-    recently_opened: Mutex<VecDeque<(Segment, Arc<OpenSegment>)>>,
+    /// Locked before `files`.
+    recently_opened: Mutex<VecDeque<Arc<OpenSegment>>>,
     wants_roll: AtomicBool,
 }
 
@@ -57,14 +59,14 @@ impl Segments {
     pub fn find(disk: Arc<dyn Disk>) -> Result<Segments, OpenError> {
         let mut files = BTreeMap::new();
         let mut listing = disk.list()?;
-        // A crash in a compaction can leave both forms. "kept" sorts first; the other goes with the next collection.
+        // A crash in a compaction can leave both forms. The whole one sorts last and wins, so it is compacted again.
         listing.sort();
         for (name, size) in listing {
             if let Some(segment) = Segment::from_name(&name) {
                 let mut start = [0; header::SIZE];
                 disk.open(&name)?.read_at(&mut start, 0)?;
                 header::check_version(&name, &start)?;
-                files.entry(segment.start).or_insert((segment, size));
+                files.insert(segment.start, (segment, size));
             }
         }
         Ok(Segments { disk, files: Mutex::new(files), recently_opened: Mutex::default(), wants_roll: false.into() })
@@ -86,7 +88,7 @@ impl Segments {
     }
 
     /// The segment that covers `position`, and where the next one takes over.
-    pub(super) fn covering(&self, position: Position) -> Option<(Segment, Position)> {
+    fn covering(&self, position: Position) -> Option<(Segment, Position)> {
         let files = self.files.lock();
         let (_, (segment, _)) = files.range(..=position).next_back()?;
         Some((*segment, files.range(position + 1..).next().map_or(Position::MAX, |(start, _)| *start)))
@@ -125,7 +127,7 @@ impl Segments {
             Some(size) => self.files.lock().insert(segment.start, (compacted, size)),
             None => self.files.lock().remove(&segment.start),
         };
-        self.recently_opened.lock().retain(|(open, _)| open.start != segment.start);
+        self.recently_opened.lock().retain(|open| open.segment.start != segment.start);
         let whole = Segment { is_compacted: false, ..segment };
         for file in [Some(whole), compacted_size.is_none().then_some(compacted)].into_iter().flatten() {
             match self.disk.remove(&file.name()) {
@@ -136,20 +138,23 @@ impl Segments {
         Ok(())
     }
 
-    pub(super) fn open(&self, segment: Segment) -> io::Result<Arc<OpenSegment>> {
+    /// Opens the segment that covers `position`, and says where the next one takes over.
+    pub(super) fn open(&self, position: Position) -> io::Result<Option<(Arc<OpenSegment>, Position)>> {
+        // Held from the look-up on, so that the file is not deleted in between, nor kept open once it is.
         let mut recent = self.recently_opened.lock();
-        if let Some((_, open)) = recent.iter().find(|(found, _)| *found == segment) {
-            return Ok(open.clone());
+        let Some((segment, limit)) = self.covering(position) else { return Ok(None) };
+        if let Some(open) = recent.iter().find(|open| open.segment == segment) {
+            return Ok(Some((open.clone(), limit)));
         }
         let file = self.disk.open(&segment.name())?;
         let extents = match segment.is_compacted {
             true => super::compaction::read_extents(&*file)?,
             false => vec![Extent { position: segment.start, length: u64::MAX / 2, offset: header::SIZE as u64 }],
         };
-        let open = Arc::new(OpenSegment { file, extents });
+        let open = Arc::new(OpenSegment { segment, file, extents });
         recent.truncate(MAX_OPEN_FILES - 1);
-        recent.push_front((segment, open.clone()));
-        Ok(open)
+        recent.push_front(open.clone());
+        Ok(Some((open, limit)))
     }
 
     /// Reports damage, and gives the file a second name under which it outlives collection.

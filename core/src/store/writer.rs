@@ -55,8 +55,8 @@ impl Writer {
     /// Takes the next batch out of the log, which then has room again, unless one is still unwritten.
     pub fn take_batch(&mut self) {
         if self.batch.is_empty() {
-            self.needs_witness = self.log.urgency() != Urgency::Nothing;
             self.batch_start = self.log.cut(&mut self.batch);
+            self.needs_witness = self.batch.len() > record::COMMIT_SIZE;
         }
     }
 

@@ -34,12 +34,14 @@ impl LoadQueue {
 pub(crate) struct Loader<'a> {
     node: &'a Node,
     reader: Reader<'a>,
+    /// The position for which the log will ring the bell.
+    awaited: Position,
     is_failing: bool,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(node: &'a Node) -> Self {
-        Loader { node, reader: Reader::new(&node.segments), is_failing: false }
+        Loader { node, reader: Reader::new(&node.segments), awaited: 0, is_failing: false }
     }
 
     pub fn run(node: &Node, stop: &AtomicBool) {
@@ -71,9 +73,15 @@ impl<'a> Loader<'a> {
         had_jobs
     }
 
-    /// If not, the bell rings when it is.
-    fn is_on_disk(&self, end: Position) -> bool {
-        self.node.log.synced() >= end || self.node.log.sync_to(end, &Waker::from(self.node.loads.bell.clone()))
+    /// If not, the bell rings when it is time to ask again.
+    fn is_on_disk(&mut self, end: Position) -> bool {
+        let synced = self.node.log.synced();
+        // One request at a time, or they would pile up for as long as the disk fails.
+        if end <= synced || (synced + 1..=end).contains(&self.awaited) {
+            return end <= synced;
+        }
+        self.awaited = end;
+        self.node.log.sync_to(end, &Waker::from(self.node.loads.bell.clone()))
     }
 
     /// Returns whether the job is done.
