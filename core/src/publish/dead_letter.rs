@@ -3,7 +3,7 @@
 use super::directives::copies;
 use crate::clock::Millis;
 use crate::message::Annotations;
-use crate::queue::{DeadLetter, Fate};
+use crate::queue::{DeadLetter, Fate, Queue};
 use crate::{Draft, Format, Label, Message, Table, Value};
 
 const FIRST_DEATH: [&str; 3] = ["x-first-death-reason", "x-first-death-queue", "x-first-death-exchange"];
@@ -24,11 +24,12 @@ impl Fate {
 pub(super) fn dead_letter(
     message: &Message,
     fate: Fate,
-    queue: &str,
+    from: &Queue,
     to: &DeadLetter,
     formats: &[Format],
     now: Millis,
 ) -> (Message, Vec<String>) {
+    let queue = from.name();
     let mut annotations =
         Annotations { hides_expiration: true, resumes_at: None, ..message.annotations().unwrap_or_default() };
     let properties = message.properties(formats);
@@ -66,7 +67,9 @@ pub(super) fn dead_letter(
         (annotations.copies, annotations.hides_copies) = (Vec::new(), true);
     }
     let key = to.key.as_deref().unwrap_or(message.key());
-    let label = Label { exchange: &to.exchange, key, ttl: None, retain: false, ..message.label() };
+    // What was safe in a quorum queue stays safe in a classic one.
+    let persistent = message.label().persistent || from.nature.stores_all;
+    let label = Label { exchange: &to.exchange, key, persistent, ttl: None, retain: false, ..message.label() };
     (Message::annotated(&Draft { label, ..message.as_draft() }, &annotations, now), annotations.trail)
 }
 

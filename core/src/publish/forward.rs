@@ -45,7 +45,7 @@ fn stage(from: &Queue, rules: &Rules, message: &Message, fate: Fate, batch: &mut
         _ if from.spec.role == QueueRole::Delay => {
             (message.clone(), message.annotations().map(|found| found.trail).unwrap_or_default())
         }
-        Some(to) => dead_letter(message, fate, from.name(), to, &vhost.node.formats, batch.now),
+        Some(to) => dead_letter(message, fate, from, to, &vhost.node.formats, batch.now),
         None => return true,
     };
     let resumes_at = (from.spec.role == QueueRole::Delay).then(|| message.annotations()?.resumes_at).flatten();
