@@ -5,7 +5,7 @@ use crate::client::Presence;
 use crate::queue::Squeeze;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
 
 /// While all queues together hold less, nothing goes to disk to save memory.
 pub(crate) const COMFORTABLE: usize = 2 << 20;
@@ -24,6 +24,8 @@ pub(crate) enum Level {
 pub(crate) struct Pressure {
     memory: AtomicU8,
     disk: AtomicU8,
+    /// What the first publishes of clients may still take while the disk is short.
+    disk_allowance: AtomicU64,
     /// What queues hold in memory and could move to disk.
     resident: AtomicUsize,
     budget: usize,
@@ -33,7 +35,8 @@ pub(crate) struct Pressure {
 impl Pressure {
     pub fn new(memory_limit: u64) -> Pressure {
         let budget = BUDGET.min(memory_limit / 4) as usize;
-        Pressure { memory: 0.into(), disk: 0.into(), resident: 0.into(), budget, waiting: Mutex::default() }
+        let (memory, disk, disk_allowance, resident, waiting) = Default::default();
+        Pressure { memory, disk, disk_allowance, resident, budget, waiting }
     }
 
     fn gauge(&self, of: Shortage) -> &AtomicU8 {
@@ -60,6 +63,16 @@ impl Pressure {
             _ => return,
         }
         self.wake_waiting();
+    }
+
+    pub fn allow_disk(&self, bytes: u64) {
+        self.disk_allowance.store(bytes, Relaxed);
+    }
+
+    /// Takes from the allowance. A client is held back only after its first publishes, so without this,
+    /// clients that keep reconnecting would leave no room for the acks that free space.
+    pub fn claim_disk(&self, size: usize) -> bool {
+        self.disk_allowance.try_update(Relaxed, Relaxed, |left| left.checked_sub(size as u64)).is_ok()
     }
 
     /// Has a client woken when pressure changes. It must look again after this call.

@@ -13,7 +13,8 @@ pub struct Settings {
     /// Publishers are held back while the process is larger than this many bytes.
     pub memory_limit: u64,
     /// Publishers whose messages need the disk are held back while it has fewer bytes free than this.
-    pub disk_free_limit: u64,
+    /// `None` is 64 MiB, or a quarter of a disk that is small.
+    pub disk_free_limit: Option<u64>,
     /// The backlog, in bytes, at which a subscription that ends with its connection is cut off.
     pub max_subscription_backlog: u64,
     /// The bytes that one open transaction may hold.
@@ -44,7 +45,7 @@ impl Default for Settings {
             max_message_size: 16 * MIB,
             handshake_timeout: Duration::from_secs(10),
             memory_limit: u64::MAX,
-            disk_free_limit: 64 * MIB as u64,
+            disk_free_limit: None,
             max_subscription_backlog: 1024 * MIB as u64,
             max_transaction_size: 256 * MIB,
             max_session_expiry: None,

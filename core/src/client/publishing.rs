@@ -1,12 +1,12 @@
 //! A channel's publishes, and the answers to them.
 
-use super::Channel;
 use super::channel::Staging;
 use super::confirms::NEXT_FLUSH;
+use super::{Channel, Connection};
 use crate::pressure::Level;
-use crate::publish::{Prepared, Routed, Sender, forward, prepare};
+use crate::publish::{Prepared, Routed, Sender, forward, needs_disk, prepare};
 use crate::queue::{Queue, State, deadline_after};
-use crate::{Action, Completion, Draft, Error, Outcome, QueueRole, Result};
+use crate::{Action, Completion, Draft, Error, Outcome, QueueRole, Result, Shortage};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -35,12 +35,6 @@ impl Channel {
     pub(super) fn prepare(&mut self, draft: &Draft<'_>) -> Result<Prepared> {
         let connection = &*self.connection;
         connection.check_size(draft.body.len() as u64)?;
-        if connection.presence.is_held.load(Relaxed)
-            && connection.channels_with_unsettled.load(Relaxed) > 0
-            && let Some(shortage) = connection.vhost.node.pressure.shortage_at(Level::Exhausted)
-        {
-            return Err(Error::Exhausted(shortage));
-        }
         let Staging { batch, cleared, cleared_key, .. } = Staging::of(&mut self.staging, connection);
         let now = batch.now;
         let exchange = batch.select_public(&connection.vhost, draft.label.exchange).map_err(|error| {
@@ -62,6 +56,9 @@ impl Channel {
         // A generated reply address leads to another exchange, and needs no topic permission.
         if clearance.checks_keys && prepared.message.exchange() == draft.label.exchange {
             connection.permit_keys(exchange, &prepared.message, cleared_key)?;
+        }
+        if connection.vhost.node.pressure.shortage_at(Level::Short).is_some() {
+            connection.ration(&prepared)?;
         }
         Ok(prepared)
     }
@@ -118,5 +115,28 @@ impl Channel {
     /// Whether any token is still to be reported.
     pub fn has_pending_confirms(&self) -> bool {
         !self.confirms.is_empty()
+    }
+}
+
+impl Connection {
+    /// Decides on a publish during a shortage. Most clients are soon not read any more, but a worker, which has
+    /// deliveries to settle, is, and has a reserve to itself.
+    #[cold]
+    fn ration(&self, prepared: &Prepared) -> Result<()> {
+        let pressure = &self.vhost.node.pressure;
+        let is_worker = self.channels_with_unsettled.load(Relaxed) > 0;
+        let is_past_reserve =
+            |of| is_worker && self.presence.is_held.load(Relaxed) && pressure.is_at(Level::Exhausted, of);
+        if is_past_reserve(Shortage::Memory) {
+            return Err(Error::Exhausted(Shortage::Memory));
+        }
+        if pressure.is_at(if is_worker { Level::Exhausted } else { Level::Short }, Shortage::Disk)
+            && needs_disk(&self.vhost, prepared)
+            && (is_past_reserve(Shortage::Disk) || !pressure.claim_disk(prepared.message.stored_size()))
+        {
+            self.presence.is_held.store(true, Relaxed);
+            return Err(Error::Exhausted(Shortage::Disk));
+        }
+        Ok(())
     }
 }

@@ -4,10 +4,12 @@ mod batch;
 mod dead_letter;
 mod destinations;
 mod directives;
+mod footprint;
 mod forward;
 mod walk;
 
 pub(crate) use batch::{Batch, Routed, Sender};
 pub(crate) use directives::{Prepared, prepare};
+pub(crate) use footprint::needs_disk;
 pub(crate) use forward::{Progress, forward};
 pub(crate) use walk::explain;

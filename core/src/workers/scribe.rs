@@ -13,6 +13,7 @@ use std::time::Duration;
 /// compaction then still have room to free more.
 const RESERVE: &str = "reserve";
 const RESERVE_SIZE: u64 = 16 << 20;
+const FREE_LIMIT: u64 = 64 << 20;
 const RETRY: Duration = Duration::from_millis(200);
 
 pub(crate) struct Scribe {
@@ -20,6 +21,8 @@ pub(crate) struct Scribe {
     disk: Arc<dyn Disk>,
     writer: Writer,
     has_reserve: bool,
+    /// The free space that no client's first publishes may touch in this shortage.
+    kept_back: u64,
     is_failing: bool,
 }
 
@@ -27,7 +30,7 @@ impl Scribe {
     pub fn start(node: Arc<Node>, disk: Arc<dyn Disk>, segment_size: u64) -> io::Result<Scribe> {
         release_reserve(&*disk);
         let writer = Writer::start(node.log.clone(), node.segments.clone(), segment_size)?;
-        let mut scribe = Scribe { node, disk, writer, has_reserve: false, is_failing: false };
+        let mut scribe = Scribe { node, disk, writer, has_reserve: false, kept_back: 0, is_failing: false };
         scribe.watch_disk();
         Ok(scribe)
     }
@@ -67,7 +70,7 @@ impl Scribe {
 
     fn watch_disk(&mut self) {
         let (free, total) = self.disk.space().map_or((u64::MAX, u64::MAX), |space| (space.free, space.total));
-        let limit = self.node.settings.disk_free_limit.min(total / 4);
+        let limit = self.node.settings.disk_free_limit.unwrap_or(FREE_LIMIT.min(total / 4));
         let reserve = RESERVE_SIZE.min(total / 8);
         let level = match self.is_failing {
             _ if free < limit / 2 => Level::Exhausted,
@@ -76,19 +79,33 @@ impl Scribe {
             false if free < limit => Level::Short,
             false => Level::Enough,
         };
-        if self.has_reserve && (self.is_failing || free < reserve / 2) {
+        let free = self.tend_reserve(reserve, free, limit);
+        if level != Level::Enough {
+            if !self.node.pressure.is_at(Level::Short, Shortage::Disk) {
+                self.node.untidiness.note_garbage();
+                // A quarter is for publishers on their way to being held back, which leaves workers their reserve.
+                self.kept_back = (free.min(limit) / 4 * 3).max(reserve / 2);
+            }
+            let unwritten = self.node.log.end() - self.node.log.synced();
+            self.node.pressure.allow_disk(free.min(limit).saturating_sub(self.kept_back + unwritten));
+        }
+        self.node.pressure.set(Shortage::Disk, level);
+    }
+
+    /// Gives the reserve up or takes it, and returns what is free then.
+    fn tend_reserve(&mut self, size: u64, free: u64, limit: u64) -> u64 {
+        if self.has_reserve && (self.is_failing || free < size / 2) {
             release_reserve(&*self.disk);
             self.has_reserve = false;
-        } else if !self.has_reserve && !self.is_failing && free > limit + 2 * reserve {
+            return free.saturating_add(size);
+        }
+        if !self.has_reserve && !self.is_failing && free.saturating_sub(limit) > 2 * size {
             self.has_reserve = true;
-            if let Err(error) = self.disk.create(RESERVE).and_then(|file| file.allocate(reserve)) {
+            if let Err(error) = self.disk.create(RESERVE).and_then(|file| file.allocate(size)) {
                 tracing::debug!(%error, "no disk space is held in reserve");
             }
         }
-        if level != Level::Enough && !self.node.pressure.is_at(Level::Short, Shortage::Disk) {
-            self.node.untidiness.note_garbage();
-        }
-        self.node.pressure.set(Shortage::Disk, level);
+        free
     }
 }
 

@@ -83,10 +83,9 @@ pub struct Limits {
     /// Publishers wait while the process is larger than this size, or this share of the memory
     #[arg(long, value_name = "SIZE", default_value = "60%")]
     memory_limit: MemoryLimit,
-    /// Publishers that need the disk wait while it has less than this free
+    /// Publishers that need the disk wait while it has less than this free [default: 64 MiB, or a quarter of the disk]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
-    #[arg(default_value_t = ByteSize(Settings::default().disk_free_limit))]
-    disk_free_limit: ByteSize,
+    disk_free_limit: Option<ByteSize>,
     /// How long a client has to log in
     #[arg(long, value_name = "DURATION", value_parser = values::timeout)]
     #[arg(default_value_t = Settings::default().handshake_timeout.into())]
@@ -121,7 +120,7 @@ impl Limits {
             max_transaction_size: in_memory(self.max_transaction_size),
             max_subscription_backlog: self.max_subscription_backlog.0,
             memory_limit: self.memory_limit.bytes()?,
-            disk_free_limit: self.disk_free_limit.0,
+            disk_free_limit: self.disk_free_limit.map(|size| size.0),
             handshake_timeout: self.handshake_timeout.into(),
             max_session_expiry: self.max_session_expiry.map(Into::into),
             web_heartbeat_grace: self.web_heartbeat_grace.into(),

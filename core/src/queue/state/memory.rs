@@ -35,6 +35,10 @@ impl State {
         of(&self.ready) + self.rare.as_ref().map_or(0, |rare| of(&rare.outbox)) + self.aside_resident
     }
 
+    pub fn is_paged(&self) -> bool {
+        self.ready.is_paged()
+    }
+
     pub fn spill(&mut self, squeeze: Squeeze, pager: &mut dyn Pager) {
         spill_backlog(&mut self.ready, self.consumers.count() > 0, squeeze, pager);
         if let Some(rare) = &mut self.rare {
