@@ -6,6 +6,7 @@ mod harness;
 
 mod amqp;
 mod cross;
+mod durability;
 mod gateway;
 mod mqtt;
 mod stomp;

@@ -1,0 +1,12 @@
+//! What the broker keeps through stops, crashes, damage and a failing disk.
+
+mod backlog;
+mod bulk;
+mod crashes;
+mod damage;
+mod failing_disk;
+mod files;
+mod fixture;
+mod refusals;
+mod restarts;
+mod space;
