@@ -1,10 +1,11 @@
 //! Rebuilds a queue from its snapshot and the changes after it.
 
 use super::{Nature, State};
-use crate::clock::Millis;
+use crate::clock::{Millis, NEVER};
 use crate::queue::backlog::Backlog;
 use crate::queue::effects::Change;
 use crate::queue::entry::Entry;
+use crate::queue::lane::{Lane, Wanted};
 use crate::queue::page::Page;
 use crate::store::Location;
 use std::collections::BTreeMap;
@@ -67,21 +68,47 @@ impl Replay {
         read: ReadPage<'_>,
         change: impl Fn(&mut Entry) -> bool,
     ) -> io::Result<Option<Entry>> {
+        self.in_lane(lane, read, |lane| lane.edit(sequence, &change))
+    }
+
+    /// Reads pages until `take` needs no more.
+    fn in_lane(
+        &mut self,
+        lane: u32,
+        read: ReadPage<'_>,
+        take: impl Fn(&mut Lane) -> Result<Option<Entry>, Wanted>,
+    ) -> io::Result<Option<Entry>> {
         loop {
-            match self.state.backlog_of(lane).in_lane(lane, |lane| lane.edit(sequence, &change)).unwrap_or(Ok(None)) {
+            match self.state.backlog_of(lane).in_lane(lane, &take).unwrap_or(Ok(None)) {
                 Ok(removed) => return Ok(removed),
                 Err(wanted) => self.state.insert_page(&wanted, read(wanted.run.location)?),
             }
         }
     }
 
-    /// Deliveries wait for no sync, so after a crash any entry may have been sent.
-    pub fn finish(mut self, stopped_cleanly: bool, read: ReadPage<'_>) -> io::Result<State> {
-        for ((lane, sequence), until) in std::mem::take(&mut self.holds) {
-            if let Some(entry) = self.edit(lane, sequence, read, |_| false)? {
-                self.state.hold(entry, until);
+    /// A held entry comes back in front of its lane, so all that are older must count as having come back too.
+    fn take_out_held(&mut self, read: ReadPage<'_>) -> io::Result<()> {
+        let mut older = Vec::new();
+        let newest_held: BTreeMap<u32, u64> = self.holds.keys().copied().collect();
+        for (lane, newest) in newest_held {
+            while let Some(entry) = self.in_lane(lane, read, |lane| lane.pop(NEVER))? {
+                let is_last = entry.sequence >= newest;
+                match self.holds.get(&(lane, entry.sequence)) {
+                    Some(until) => self.state.hold(entry, *until),
+                    None => older.push(entry),
+                }
+                if is_last {
+                    break;
+                }
             }
         }
+        older.into_iter().for_each(|entry| self.state.ready.restore(entry));
+        Ok(())
+    }
+
+    /// Deliveries wait for no sync, so after a crash any entry may have been sent.
+    pub fn finish(mut self, stopped_cleanly: bool, read: ReadPage<'_>) -> io::Result<State> {
+        self.take_out_held(read)?;
         let mut state = self.state;
         state.restarted_at = state.next_sequence;
         if !stopped_cleanly {
