@@ -57,8 +57,8 @@ impl PasswordHash {
         PasswordHash::Salted(Digest::Sha256, [salt, &Digest::Sha256.of([salt, password])].concat())
     }
 
-    /// Slow by design.
-    pub(crate) fn slow(password: &[u8]) -> PasswordHash {
+    /// Slow by design, so not for a thread that carries traffic.
+    pub fn slow(password: &[u8]) -> PasswordHash {
         let salt = SaltString::encode_b64(&random_bytes()).expect("16 bytes are a valid salt");
         let hash = Argon2::default().hash_password(password, &salt).expect("the default parameters are valid");
         PasswordHash::Argon2(hash.to_string())

@@ -2,6 +2,7 @@
 
 use super::users::check_user;
 use super::vhosts::check_name;
+use crate::access::Rights;
 use crate::vhost::{ActivePolicy, IfPresent, Vhost};
 use crate::{
     Binding, Broker, Completion, Destination, Error, ExchangeSpec, Policy, QueueRole, QueueSpec, UserSpec, VhostSpec,
@@ -36,27 +37,36 @@ impl Broker {
     pub fn import(&self, definitions: Definitions) -> Result<Completion, Vec<Error>> {
         let shared = self.shared();
         let _alone = shared.administration.lock();
-        let mut errors: Vec<_> = definitions.vhosts.iter().flat_map(|wanted| self.rehearse(wanted)).collect();
-        let named: HashSet<_> = definitions.vhosts.iter().map(|wanted| &*wanted.spec.name).collect();
-        let mut users = Vec::new();
-        for user in definitions.users {
-            match check_user(&user, |vhost| named.contains(vhost) || self.has_vhost(vhost)) {
-                Ok(rights) => users.push((user, rights)),
-                Err(error) => errors.push(error),
-            }
-        }
-        if !errors.is_empty() {
-            return Err(errors);
-        }
+        let rights = self.vet(&definitions)?;
+        let mut errors = Vec::new();
         let _together = shared.node.log.atomically();
         for wanted in &definitions.vhosts {
             let (vhost, _) = shared.put_vhost(wanted.spec.clone());
             errors.extend(wanted.policies.iter().filter_map(|policy| vhost.put_policy(policy.clone()).err()));
             errors.extend(declare(wanted, &vhost));
         }
-        let _covered_below = shared.put_users(users);
+        let _covered_below = shared.put_users(definitions.users.into_iter().zip(rights).collect());
         // Only a client's conflicting declaration between the rehearsal and now can have caused these.
         if errors.is_empty() { Ok(Completion(shared.node.log.end())) } else { Err(errors) }
+    }
+
+    /// What [`Broker::import`] would refuse.
+    pub fn faults_of(&self, definitions: &Definitions) -> Vec<Error> {
+        self.vet(definitions).err().unwrap_or_default()
+    }
+
+    /// Returns each user's rights.
+    fn vet(&self, definitions: &Definitions) -> Result<Vec<Rights>, Vec<Error>> {
+        let mut errors: Vec<_> = definitions.vhosts.iter().flat_map(|wanted| self.rehearse(wanted)).collect();
+        let named: HashSet<_> = definitions.vhosts.iter().map(|wanted| &*wanted.spec.name).collect();
+        let mut rights = Vec::new();
+        for user in &definitions.users {
+            match check_user(user, |vhost| named.contains(vhost) || self.has_vhost(vhost)) {
+                Ok(checked) => rights.push(checked),
+                Err(error) => errors.push(error),
+            }
+        }
+        if errors.is_empty() { Ok(rights) } else { Err(errors) }
     }
 
     fn rehearse(&self, wanted: &VhostDefinitions) -> Vec<Error> {
@@ -64,6 +74,7 @@ impl Broker {
         let scratch = Vhost::scratch(wanted.spec.clone(), shared.node.clone(), shared.vhost(name).ok().as_deref());
         let mut errors = Vec::from_iter(check_name("vhost", name).err());
         errors.extend(wanted.policies.iter().filter_map(|policy| ActivePolicy::new(0, policy.clone(), name).err()));
+        errors.extend(wanted.policies.iter().filter_map(|policy| check_name("policy", &policy.name).err()));
         errors.extend(wanted.queues.iter().filter_map(|queue| check_name("queue", &queue.name).err()));
         errors.extend(declare(wanted, &scratch));
         let _nothing_is_stored = scratch.delete();

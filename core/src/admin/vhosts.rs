@@ -22,6 +22,10 @@ impl Broker {
         self.shared().vhost(name).is_ok()
     }
 
+    pub fn vhost(&self, name: &str) -> Result<VhostSpec> {
+        Ok(self.shared().vhost(name)?.spec.read().clone())
+    }
+
     pub fn vhosts(&self) -> Vec<VhostSpec> {
         let mut specs: Vec<_> = self.shared().vhosts().iter().map(|vhost| vhost.spec.read().clone()).collect();
         specs.sort_by(|a, b| a.name.cmp(&b.name));
@@ -37,8 +41,7 @@ impl Broker {
         check_name("vhost", name)?;
         let shared = self.shared();
         let _alone = shared.administration.lock();
-        let current = shared.vhost(name).ok().map(|vhost| vhost.spec.read().clone());
-        Ok(shared.put_vhost(VhostSpec { name: name.into(), ..change(current)? }).1)
+        Ok(shared.put_vhost(VhostSpec { name: name.into(), ..change(self.vhost(name).ok())? }).1)
     }
 
     /// Deletes a vhost with all that is in it, and the permissions for it.
