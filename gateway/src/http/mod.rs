@@ -1,18 +1,78 @@
-//! The HTTP API.
+//! The HTTP API. Each of `resources` answers for its paths, once `gate` has let a request in.
 
-mod health;
+mod auth;
+mod browsers;
+pub mod definitions;
+mod error;
+mod extract;
+mod gate;
+mod json;
+mod listing;
+mod resources;
+
+pub use definitions::import_file;
 
 use crate::transport::{Socket, origin};
-use axum::{Extension, Router};
-use hyper::Request;
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::{Router, middleware};
+use error::{ApiError, Result};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use std::future::poll_fn;
+use std::ops::Deref;
 use std::sync::Arc;
-use trivium_core::Broker;
+use std::task::Poll;
 use trivium_core::session::{Entrance, Peer};
+use trivium_core::{Broker, Completion};
+
+/// Of the request line and the headers together. It leaves room for a long token.
+const MAX_HEAD: usize = 64 * 1024;
+
+/// What all requests share.
+#[derive(Clone)]
+pub struct Api(Arc<Shared>);
+
+pub struct Shared {
+    pub broker: Broker,
+    pub entrances: Arc<[Arc<Entrance>]>,
+}
+
+impl Deref for Api {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Api {
+    /// Waits until the work is safe on disk.
+    async fn stored(&self, completion: Completion) {
+        let is_safe = |waker: &_| self.broker.is_complete(completion, waker);
+        poll_fn(|cx| if is_safe(cx.waker()) { Poll::Ready(()) } else { Poll::Pending }).await;
+    }
+
+    /// The answer to a change, once it is safe.
+    async fn changed(&self, completion: Completion) -> Result<StatusCode> {
+        self.put(false, completion).await
+    }
+
+    /// The answer to a PUT, once it is safe.
+    async fn put(&self, is_new: bool, completion: Completion) -> Result<StatusCode> {
+        self.stored(completion).await;
+        Ok(if is_new { StatusCode::CREATED } else { StatusCode::NO_CONTENT })
+    }
+}
+
+/// Runs `work` away from the threads that carry traffic.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(ApiError::internal)?
+}
 
 pub struct Server {
     http: http1::Builder,
@@ -22,9 +82,13 @@ pub struct Server {
 impl Server {
     pub fn new(broker: Broker, entrances: Arc<[Arc<Entrance>]>) -> Server {
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(broker.settings().handshake_timeout);
-        let routes = Router::new().nest("/api/health/checks", health::routes());
-        Server { http, routes: routes.layer(Extension(entrances)).with_state(broker) }
+        http.timer(TokioTimer::new()).header_read_timeout(broker.settings().handshake_timeout).max_buf_size(MAX_HEAD);
+        let api = Api(Arc::new(Shared { broker, entrances }));
+        let routes = Router::new()
+            .nest("/api", resources::routes(&api))
+            .method_not_allowed_fallback(async || ApiError::wrong_method())
+            .with_state(api);
+        Server { http, routes: forgiving_a_last_slash(routes).layer(middleware::from_fn(browsers::guard)) }
     }
 
     /// Answers one connection's requests. Each has its [`Peer`] among its extensions.
@@ -40,4 +104,16 @@ impl Server {
         });
         self.http.serve_connection(TokioIo::new(socket), answer)
     }
+}
+
+/// RabbitMQ's client libraries ask for `/api/queues/` as well as for `/api/queues`.
+fn forgiving_a_last_slash(routes: Router) -> Router {
+    let missing = || ApiError::not_found("there is nothing at this path");
+    let exact = TowerToHyperService::new(routes.clone().fallback(async move || missing()));
+    routes.fallback(async move |mut request: Request| -> Result<Response> {
+        let uri = request.uri();
+        let path = uri.path().strip_suffix('/').ok_or_else(missing)?;
+        *request.uri_mut() = format!("{path}?{}", uri.query().unwrap_or_default()).parse().map_err(|_| missing())?;
+        Ok(exact.call(request).await.into_response())
+    })
 }
