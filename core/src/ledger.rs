@@ -29,7 +29,7 @@ impl<T> Ledger<T> {
     }
 
     /// `key` must be above all earlier ones.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: u64, value: T) {
         self.slots.push_back((key, Some(value)));
         self.len += 1;
@@ -50,7 +50,7 @@ impl<T> Ledger<T> {
         self.slots[index].1.as_mut()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, key: u64) -> Option<T> {
         let index = self.index_of(key)?;
         let value = self.slots[index].1.take()?;

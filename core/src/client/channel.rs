@@ -70,11 +70,14 @@ const MAX_SPARE: usize = 2;
 impl Staging {
     #[inline]
     pub fn of<'a>(slot: &'a mut Option<Box<Staging>>, connection: &Connection) -> &'a mut Staging {
-        slot.get_or_insert_with(|| {
-            let mut staging = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
-            staging.batch.now = connection.vhost.node.clock.now();
-            staging
-        })
+        slot.get_or_insert_with(|| Staging::borrow(connection))
+    }
+
+    #[inline(never)]
+    fn borrow(connection: &Connection) -> Box<Staging> {
+        let mut staging = SPARE.with_borrow_mut(Vec::pop).unwrap_or_default();
+        staging.batch.now = connection.vhost.node.clock.now();
+        staging
     }
 }
 

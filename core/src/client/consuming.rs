@@ -139,7 +139,7 @@ impl Channel {
 
     /// Hands over what waits for one subscription, at most about 256 KiB. Returns false when none has anything.
     /// Use: `while !output.is_full() && channel.deliver(|event| ..) {}`.
-    pub fn deliver(&mut self, mut on: impl FnMut(Event)) -> bool {
+    pub fn deliver(&mut self, on: impl FnMut(Event)) -> bool {
         let Some(id) = self.inbox.next() else { return false };
         if self.getting == Some(id) {
             return true;
@@ -154,11 +154,10 @@ impl Channel {
         if taken.is_paused {
             self.starved.push(id);
         }
-        let cancelled = taken.cancelled;
-        self.hand_out(id, taken, now, |delivery| on(Event::Delivery(delivery)));
-        if let Some(reason) = cancelled {
+        let is_cancelled = taken.cancelled.is_some();
+        self.hand_out(id, taken, now, on);
+        if is_cancelled {
             self.end_subscriptions(&[SubscriptionId(id)]);
-            on(Event::Cancelled(SubscriptionId(id), reason));
         }
         true
     }
@@ -173,7 +172,7 @@ impl Channel {
     }
 
     #[inline]
-    fn hand_out(&mut self, id: u32, taken: Taken, now: Millis, mut on: impl FnMut(Delivery)) {
+    fn hand_out(&mut self, id: u32, taken: Taken, now: Millis, mut on: impl FnMut(Event)) {
         let Some(subscription) = self.subscriptions.get_mut(id as usize) else { return };
         let had_unsettled = !self.unsettled.is_empty();
         let (mut receipt, delivered) = (taken.first_receipt, taken.entries.len() as u64);
@@ -183,31 +182,41 @@ impl Channel {
         if taken.entries.first().is_some_and(|entry| subscription.ack.applies_to(entry)) {
             self.unsettled.reserve(taken.entries.len());
         }
-        for entry in taken.entries {
-            self.last_tag += 1;
-            let needs_ack = subscription.ack.applies_to(&entry);
-            if needs_ack {
-                self.unsettled.push(self.last_tag, Outstanding { subscription: id, receipt, is_reserved: false });
-                subscription.unsettled += 1;
-                receipt += 1;
-            }
-            let Some(message) = entry.message.filter(|message| !checks_keys || !self.connection.bars_delivery(message))
-            else {
-                barred.extend(needs_ack.then_some(self.last_tag));
-                continue;
+        let (mut entries, mut cancelled) = (taken.entries.into_iter(), taken.cancelled);
+        // `on` is called in one place, so that it is inlined and no event is copied.
+        loop {
+            let event = if let Some(entry) = entries.next() {
+                self.last_tag += 1;
+                let needs_ack = subscription.ack.applies_to(&entry);
+                if needs_ack {
+                    self.unsettled.push(self.last_tag, Outstanding { subscription: id, receipt, is_reserved: false });
+                    subscription.unsettled += 1;
+                    receipt += 1;
+                }
+                let Some(message) =
+                    entry.message.filter(|message| !checks_keys || !self.connection.bars_delivery(message))
+                else {
+                    barred.extend(needs_ack.then_some(self.last_tag));
+                    continue;
+                };
+                Event::Delivery(Delivery {
+                    subscription: SubscriptionId(id),
+                    tag: self.last_tag,
+                    sequence: entry.sequence,
+                    message,
+                    needs_ack,
+                    redelivered: entry.redelivered,
+                    delivery_count: (taken.reports_delivery_count && entry.returns > 0).then_some(entry.returns),
+                    qos: entry.qos,
+                    retained: entry.retained,
+                    now,
+                })
+            } else if let Some(reason) = cancelled.take() {
+                Event::Cancelled(SubscriptionId(id), reason)
+            } else {
+                break;
             };
-            on(Delivery {
-                subscription: SubscriptionId(id),
-                tag: self.last_tag,
-                sequence: entry.sequence,
-                message,
-                needs_ack,
-                redelivered: entry.redelivered,
-                delivery_count: (taken.reports_delivery_count && entry.returns > 0).then_some(entry.returns),
-                qos: entry.qos,
-                retained: entry.retained,
-                now,
-            });
+            on(event);
         }
         if !had_unsettled && !self.unsettled.is_empty() {
             self.connection.channels_with_unsettled.fetch_add(1, Relaxed);
@@ -238,7 +247,11 @@ impl Channel {
             return Poll::Pending;
         }
         let mut fetched = None;
-        self.hand_out(id, taken, now, |delivery| fetched = Some(Fetched { delivery, remaining }));
+        self.hand_out(id, taken, now, |event| {
+            if let Event::Delivery(delivery) = event {
+                fetched = Some(Fetched { delivery, remaining });
+            }
+        });
         self.end_subscriptions(&[SubscriptionId(id)]);
         self.inbox.forget(id);
         Poll::Ready(Ok(fetched))

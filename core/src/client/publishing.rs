@@ -31,7 +31,7 @@ impl Channel {
         Ok(routed.is_taken)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn prepare(&mut self, draft: &Draft<'_>) -> Result<Prepared> {
         let connection = &*self.connection;
         connection.check_size(draft.body.len() as u64)?;
@@ -63,7 +63,7 @@ impl Channel {
         Ok(prepared)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn stage(&mut self, prepared: Prepared, ticket: u64) -> Result<Routed> {
         let subscriptions = &self.subscriptions;
         let matches_itself = Cell::new(false);

@@ -94,26 +94,27 @@ impl Message {
         Message::assemble(draft, &crate::encoding::to_bytes(annotations), published_at)
     }
 
-    #[inline]
+    #[inline(always)]
     fn assemble(draft: &Draft<'_>, annotations: &[u8], published_at: Millis) -> Message {
         let Label { exchange, key, persistent, qos, retain, priority, ttl } = draft.label;
-        let mut length = 0;
-        let ends = [exchange, key, annotations, draft.properties].map(|part| {
-            length += part.len();
-            length as u32
-        });
-        length += draft.body.len();
+        let key_end = exchange.len() + key.len();
+        let properties_end = key_end + annotations.len() + draft.properties.len();
+        let ends = [exchange.len() as u32, key_end as u32, (key_end + annotations.len()) as u32, properties_end as u32];
+        let length = properties_end + draft.body.len();
         let (stored_at, ttl, format) = (AtomicU64::new(0), ttl.unwrap_or(u64::MAX), draft.format);
         let head = Head { stored_at, published_at, ttl, ends, format, persistent, qos, retain, priority };
         let mut shared = Arc::from_header_and_iter(HeaderWithLength::new(head, length), iter::repeat_n(0, length));
         let mut rest = &mut Arc::get_mut(&mut shared).expect("a new allocation has one owner").slice;
-        for part in [exchange, key, annotations, draft.properties, draft.body] {
+        let mut append = |part: &[u8]| {
             if !part.is_empty() {
-                let filled;
-                (filled, rest) = rest.split_at_mut(part.len());
-                filled.copy_from_slice(part);
+                rest.split_off_mut(..part.len()).expect("the parts were measured").copy_from_slice(part);
             }
-        }
+        };
+        append(exchange);
+        append(key);
+        append(annotations);
+        append(draft.properties);
+        append(draft.body);
         Message(Arc::into_thin(shared))
     }
 

@@ -79,15 +79,19 @@ impl Batch {
     }
 
     /// Makes this the exchange for [`Batch::route`].
-    #[inline]
+    #[inline(always)]
     pub fn select(&mut self, vhost: &Vhost, name: &[u8]) -> Result<&Exchange> {
-        if self.exchange.as_ref().is_some_and(|exchange| !same(exchange.name().as_bytes(), name)) {
-            self.deselect();
+        if self.exchange.as_ref().is_none_or(|exchange| !same(exchange.name().as_bytes(), name)) {
+            self.look_up(vhost, name)?;
         }
-        match &mut self.exchange {
-            Some(exchange) => Ok(exchange),
-            none => Ok(none.insert(vhost.exchange(&String::from_utf8_lossy(name))?)),
-        }
+        Ok(self.exchange.as_deref().expect("it was just looked up"))
+    }
+
+    #[cold]
+    fn look_up(&mut self, vhost: &Vhost, name: &[u8]) -> Result<()> {
+        self.deselect();
+        self.exchange = Some(vhost.exchange(&String::from_utf8_lossy(name))?);
+        Ok(())
     }
 
     fn deselect(&mut self) {
@@ -100,7 +104,7 @@ impl Batch {
     }
 
     /// Like [`Batch::select`], for a client.
-    #[inline]
+    #[inline(always)]
     pub fn select_public(&mut self, vhost: &Vhost, name: &[u8]) -> Result<&Exchange> {
         match self.select(vhost, name)? {
             exchange if exchange.spec.internal => {
@@ -111,7 +115,7 @@ impl Batch {
     }
 
     /// Stages a client's message.
-    #[inline]
+    #[inline(always)]
     pub fn publish(
         &mut self,
         vhost: &Arc<Vhost>,
@@ -137,7 +141,7 @@ impl Batch {
     }
 
     /// Returns whether a confirm must wait for it.
-    #[inline]
+    #[inline(always)]
     pub fn retain(&mut self, vhost: &Vhost, message: &Message) -> bool {
         let label = message.label();
         if label.retain {
@@ -155,7 +159,7 @@ impl Batch {
     }
 
     /// Finds the queues for [`Batch::stage`], from the selected exchange. It stages only what an exchange delays.
-    #[inline]
+    #[inline(always)]
     pub fn route(&mut self, vhost: &Arc<Vhost>, message: &Message, sender: &Sender<'_>) -> Result<Routed> {
         if self.hits_are_reusable && same(&self.key, message.key()) && message.untouched_properties().is_some() {
             return Ok(Routed::default());
@@ -204,11 +208,9 @@ impl Batch {
     }
 
     /// Gives each of those queues an entry for the message.
-    #[inline]
+    #[inline(always)]
     pub fn stage(&mut self, message: Message, ticket: u64) -> Routed {
-        let retain = message.label().retain;
-        let routed =
-            self.destinations.spread(Entry { sequence: ticket, retained: retain, ..Entry::new(message, self.now) });
+        let routed = self.destinations.spread(message, ticket, self.now);
         self.counts = (self.counts.0 + 1, self.counts.1 + u64::from(routed.is_taken));
         routed
     }
@@ -232,8 +234,13 @@ impl Batch {
     }
 }
 
-/// Equality that spares the call for the commonest name of all, the empty one.
-#[inline]
+/// Equality with no call for short names, which most are.
+#[inline(always)]
 fn same(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && (a.is_empty() || a == b)
+    a.len() == b.len()
+        && match a.len() {
+            0 => true,
+            8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
+            _ => a == b,
+        }
 }

@@ -2,9 +2,10 @@
 
 use super::Routed;
 use crate::catalog::Id;
+use crate::clock::Millis;
 use crate::queue::{Entry, Queue};
 use crate::routing::Route;
-use crate::{Filter, Qos};
+use crate::{Filter, Message, Qos};
 use foldhash::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -88,25 +89,24 @@ impl Destinations {
         self.hits.iter().map(|hit| &self.slots[hit.slot].queue)
     }
 
-    /// Stages a copy of the entry for each hit.
-    #[inline]
-    pub fn spread(&mut self, entry: Entry) -> Routed {
-        let Some((last, others)) = self.hits.split_last() else { return Routed::default() };
-        let mut is_stored = false;
-        let mut place = |hit: &Hit, entry: Entry| {
+    /// Stages an entry for each hit.
+    // Inlined, each entry is written straight into its buffer. Built first and then copied, it stalls the processor.
+    #[inline(always)]
+    pub fn spread(&mut self, message: Message, ticket: u64, now: Millis) -> Routed {
+        let retain = message.label().retain;
+        let (mut message, mut is_stored) = (Some(message), false);
+        for (index, hit) in self.hits.iter().enumerate() {
+            let copy = if index + 1 == self.hits.len() { message.take() } else { message.clone() };
+            let Some(copy) = copy else { break };
             let slot = &mut self.slots[hit.slot];
+            let entry = Entry::new(copy, now);
             is_stored |= slot.queue.nature.keeps(entry.durable);
+            let (qos, retained) = (entry.qos.min(hit.qos), retain && hit.retain_as_published);
+            slot.arrivals.push(Entry { sequence: ticket, qos, retained, ..entry });
             slot.carried += 1;
-            slot.arrivals.push(Entry {
-                qos: entry.qos.min(hit.qos),
-                retained: entry.retained && hit.retain_as_published,
-                ..entry
-            });
-        };
-        others.iter().for_each(|hit| place(hit, entry.clone()));
-        place(last, entry);
+        }
         self.staged += self.hits.len();
-        Routed { is_taken: true, is_stored }
+        Routed { is_taken: !self.hits.is_empty(), is_stored }
     }
 
     /// Stages an entry for a queue that is no hit.

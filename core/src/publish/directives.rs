@@ -13,7 +13,7 @@ pub(crate) struct Prepared {
 }
 
 /// `bars_reply` is for a message that asks for replies on a topic that its publisher may not read.
-#[inline]
+#[inline(always)]
 pub(crate) fn prepare(draft: &Draft<'_>, bars_reply: bool, vhost: &Vhost, now: Millis) -> Result<Prepared> {
     if let Some((exchange, key)) = vhost.resolve_reply(&draft.label) {
         let label = Label { exchange: exchange.as_bytes(), key: &key, ..draft.label };

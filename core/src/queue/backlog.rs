@@ -61,7 +61,7 @@ impl Backlog {
         &mut self.lanes[index]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, entry: Entry) {
         self.lane_for(entry.lane, entry.deadline).push(entry);
     }
@@ -74,7 +74,7 @@ impl Backlog {
         self.lane_for(entry.lane, entry.deadline).restore(entry);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Result<Option<Entry>, Wanted> {
         let Some(first) = self.lanes.first_mut() else { return Ok(None) };
         let entry = first.pop(NEVER);

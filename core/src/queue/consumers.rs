@@ -7,6 +7,7 @@ use crate::{AckMode, CancelReason, Qos};
 use slab::Slab;
 use std::collections::VecDeque;
 use std::task::Waker;
+use std::vec::Drain;
 
 pub(crate) type ConsumerKey = usize;
 
@@ -201,7 +202,7 @@ impl Consumers {
     }
 
     /// Gives an entry to the consumer whose turn it is. There must be one. `expected` more may follow.
-    #[inline]
+    #[inline(always)]
     pub fn deal(&mut self, entry: Entry, expected: usize, effects: &mut Effects) {
         let (key, takers) = (self.turns[0], self.turns.len());
         let consumer = &mut self.all[key];
@@ -210,10 +211,43 @@ impl Consumers {
         let share = if consumer.hand.entries().is_empty() { credit.min(expected / takers) } else { 0 };
         let needs = consumer.hand.push(entry, share);
         consumer.signal(key, needs, effects);
+        self.end_turn(key);
+    }
+
+    /// Deals one new entry or more, and logs them. A consumer that has no rival gets all that it can take at once.
+    pub fn deal_arrivals(&mut self, arrivals: &mut Drain<'_, Entry>, effects: &mut Effects) {
+        let (key, expected) = (self.turns[0], arrivals.len() - 1);
+        let consumer = &mut self.all[key];
+        let Terms { ack, prefetch, is_getter, .. } = consumer.terms;
+        let (mut count, mut weight) = (0, 0);
+        if self.turns.len() == 1 && !is_getter {
+            let (room, most_owed) = (consumer.hand.room(), if prefetch == 0 { u32::MAX } else { prefetch });
+            for entry in arrivals.as_slice() {
+                if weight >= room || consumer.owed >= most_owed || entry.message.is_none() {
+                    break;
+                }
+                effects.added(entry);
+                consumer.owed += u32::from(ack.applies_to(entry));
+                (count, weight) = (count + 1, weight + entry.size as usize);
+            }
+        }
+        if count > 0 {
+            let needs = consumer.hand.extend(arrivals.take(count), weight);
+            consumer.signal(key, needs, effects);
+            self.end_turn(key);
+        } else if let Some(entry) = arrivals.next() {
+            effects.added(&entry);
+            self.deal(entry, expected, effects);
+        }
+    }
+
+    #[inline(always)]
+    fn end_turn(&mut self, key: ConsumerKey) {
+        let consumer = &mut self.all[key];
         if !consumer.can_take() {
             consumer.in_turn = false;
             self.turns.pop_front();
-        } else if takers > 1 {
+        } else if self.turns.len() > 1 {
             self.turns.pop_front();
             self.line_up(key);
         }

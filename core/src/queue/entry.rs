@@ -52,7 +52,7 @@ pub(crate) fn deadline_after(now: Millis, span: u64) -> Millis {
 }
 
 impl Entry {
-    #[inline]
+    #[inline(always)]
     pub fn new(message: Message, now: Millis) -> Entry {
         let label = message.label();
         Entry {

@@ -28,12 +28,25 @@ impl Hand {
         self.weight < ROOM
     }
 
+    pub fn room(&self) -> usize {
+        ROOM.saturating_sub(self.weight)
+    }
+
+    /// Takes entries that have their messages, and weigh `weight` together.
+    #[inline]
+    pub fn extend(&mut self, entries: impl Iterator<Item = Entry>, weight: usize) -> Needs {
+        let is_first = self.entries.is_empty();
+        self.entries.extend(entries);
+        self.weight += weight;
+        Needs { wake: is_first, fetch: false }
+    }
+
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
 
     /// `expected` says how many more may follow, so that the hand is allocated once.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, entry: Entry, expected: usize) -> Needs {
         let (is_first, is_loaded) = (self.entries.is_empty(), entry.message.is_some());
         if is_first {

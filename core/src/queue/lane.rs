@@ -115,7 +115,7 @@ impl Lane {
         self.resident -= entry.resident();
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, entry: Entry) {
         self.count_in(&entry);
         self.hot_entries += 1;
@@ -147,7 +147,7 @@ impl Lane {
     }
 
     /// Takes the first entry, if its deadline is `due_by` at the latest.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, due_by: Millis) -> Result<Option<Entry>, Wanted> {
         let entry = if let Some(first) = self.returned.first_entry() {
             (first.get().deadline <= due_by).then(|| first.remove())

@@ -145,7 +145,7 @@ impl Queue {
                     entry.position = entry.message.as_ref().map_or(0, |message| pager.body(message));
                 }
             }
-            state.enqueue(arrivals.drain(..), refused, now, effects);
+            state.enqueue(arrivals, refused, now, effects);
             state.limit_backlog(node.settings.max_subscription_backlog, effects);
         };
         self.run(command).1

@@ -63,6 +63,11 @@ impl<T> Node<T> {
         Node { words: HashMap::default(), one: NO_CHILD, many: NO_CHILD, repeats, value: None }
     }
 
+    #[inline]
+    fn word(&self, word: &[u8]) -> NodeId {
+        if self.words.is_empty() { NO_CHILD } else { self.words.get(word).copied().unwrap_or(NO_CHILD) }
+    }
+
     fn child(&self, part: Part<'_>) -> Option<NodeId> {
         match part {
             Part::Word(word) => self.words.get(word).copied(),
@@ -137,15 +142,31 @@ impl<T> TopicTrie<T> {
 
     /// Visits the value of each pattern that matches `key`, once.
     ///
-    /// All live patterns advance together, a level at a time, so `#.#.#.x` never backtracks.
+    /// While only one pattern can go on, that one is simply followed.
+    #[inline]
     pub fn for_each_match<'t>(&'t self, key: &[u8], mut visit: impl FnMut(&'t T)) {
+        let mut levels = levels(key).peekable();
+        let has_second_root = !key.starts_with(b"$") && !self.node(GUARDED_ROOT).is_unused();
+        let mut at = ROOT;
+        while !has_second_root && self.node(at).many == NO_CHILD {
+            let node = self.node(at);
+            let Some(level) = levels.peek() else { return node.value.iter().for_each(visit) };
+            at = match (node.word(level), node.one) {
+                (NO_CHILD, NO_CHILD) => return,
+                (only, NO_CHILD) | (NO_CHILD, only) => only,
+                _ => break,
+            };
+            levels.next();
+        }
+        self.match_all(&[at, GUARDED_ROOT][..1 + usize::from(has_second_root)], levels, &mut visit);
+    }
+
+    /// All live patterns advance together, a level at a time, so `#.#.#.x` never backtracks.
+    fn match_all<'t, 'k>(&'t self, from: &[NodeId], levels: impl Iterator<Item = &'k [u8]>, visit: impl FnMut(&'t T)) {
         let (mut first, mut second) = (Active::new(), Active::new());
         let (mut active, mut next) = (&mut first, &mut second);
-        self.activate(ROOT, active);
-        if !key.starts_with(b"$") && !self.node(GUARDED_ROOT).is_unused() {
-            self.activate(GUARDED_ROOT, active);
-        }
-        for level in levels(key) {
+        from.iter().for_each(|id| self.activate(*id, active));
+        for level in levels {
             let mut may_repeat = false;
             for &id in active.iter() {
                 let node = self.node(id);
@@ -153,13 +174,10 @@ impl<T> TopicTrie<T> {
                     may_repeat = true;
                     self.activate(id, next);
                 }
-                if !node.words.is_empty()
-                    && let Some(&child) = node.words.get(level)
-                {
-                    self.activate(child, next);
-                }
-                if node.one != NO_CHILD {
-                    self.activate(node.one, next);
+                for child in [node.word(level), node.one] {
+                    if child != NO_CHILD {
+                        self.activate(child, next);
+                    }
                 }
             }
             if may_repeat && next.len() > 1 {
@@ -171,7 +189,7 @@ impl<T> TopicTrie<T> {
             active.clear();
             (active, next) = (next, active);
         }
-        active.iter().filter_map(|id| self.node(*id).value.as_ref()).for_each(&mut visit);
+        active.iter().filter_map(|id| self.node(*id).value.as_ref()).for_each(visit);
     }
 
     /// A `#` also matches no level at all, so it becomes active with its parent.

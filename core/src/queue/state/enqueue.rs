@@ -21,33 +21,30 @@ impl State {
     /// it, none is.
     pub fn enqueue(
         &mut self,
-        arrivals: impl ExactSizeIterator<Item = Entry>,
+        arrivals: &mut Vec<Entry>,
         mut refused: Option<&mut Vec<u64>>,
         now: Millis,
         effects: &mut Effects,
     ) {
         if self.is_deleted {
-            return;
+            return arrivals.clear();
         }
-        let expected = arrivals.len().saturating_sub(1);
-        let queue_deadline = self.rules.message_ttl.map_or(Millis::MAX, |ttl| deadline_after(now, ttl));
-        for mut entry in arrivals {
-            let ticket = std::mem::replace(&mut entry.sequence, self.next_sequence);
-            self.next_sequence += 1;
-            self.counters.received += 1;
-            entry.durable = self.nature.keeps(entry.durable);
-            entry.deadline = entry.deadline.min(queue_deadline);
-            entry.lane = match self.nature.role {
-                QueueRole::Delay => lane_of_due_time(entry.deadline, now),
-                _ => 255 - entry.lane.min(self.rules.max_priority.into()),
-            };
-            if self.ready.is_empty() && self.can_deal() {
-                effects.added(&entry);
-                self.consumers.deal(entry, expected, effects);
-            } else if self.must_shed(&entry) {
+        let tickets: Vec<_> = match self.rules.overflow {
+            Overflow::DropHead => Vec::new(),
+            _ => arrivals.iter().map(|entry| entry.sequence).collect(),
+        };
+        let first = self.next_sequence;
+        self.admit(arrivals, now);
+
+        let mut arrivals = arrivals.drain(..);
+        while self.ready.is_empty() && self.can_deal() && arrivals.len() > 0 {
+            self.consumers.deal_arrivals(&mut arrivals, effects);
+        }
+        for entry in arrivals {
+            if self.must_shed(&entry) {
                 self.counters.shed += 1;
             } else if let Some(refused) = refused.as_mut().filter(|_| self.would_refuse(entry.body_size)) {
-                refused.push(ticket);
+                refused.push(tickets[(entry.sequence - first) as usize]);
                 if self.rules.overflow == Overflow::RejectPublishAndDeadLetter {
                     self.send_away(entry, Fate::TooMany, effects);
                 }
@@ -57,6 +54,23 @@ impl State {
             }
         }
         self.advance(now, effects);
+    }
+
+    /// Gives arrivals their place in this queue.
+    fn admit(&mut self, arrivals: &mut [Entry], now: Millis) {
+        let queue_deadline = self.rules.message_ttl.map_or(Millis::MAX, |ttl| deadline_after(now, ttl));
+        let (nature, max_priority) = (self.nature, self.rules.max_priority.into());
+        for (entry, sequence) in arrivals.iter_mut().zip(self.next_sequence..) {
+            entry.sequence = sequence;
+            entry.durable = nature.keeps(entry.durable);
+            entry.deadline = entry.deadline.min(queue_deadline);
+            entry.lane = match nature.role {
+                QueueRole::Delay => lane_of_due_time(entry.deadline, now),
+                _ => 255 - entry.lane.min(max_priority),
+            };
+        }
+        self.next_sequence += arrivals.len() as u64;
+        self.counters.received += arrivals.len() as u64;
     }
 
     #[inline]

@@ -202,7 +202,7 @@ impl Bench {
             }
         }
         self.published += count as u64;
-        self.run(|state, now, effects| state.enqueue(arrivals.into_iter(), Some(&mut refused), now, effects));
+        self.run(|state, now, effects| state.enqueue(&mut arrivals, Some(&mut refused), now, effects));
         assert_eq!(refused, expected_refused);
     }
 

@@ -111,7 +111,7 @@ pub fn split_frame(input: &[u8], limit: usize) -> Result<Option<Frame<'_>>, Faul
 
 type Decoded<T> = Result<T, nom::Err<Fault>>;
 
-#[inline]
+#[inline(always)]
 pub fn decode(frame: Frame<'_>, version: Version) -> Result<Packet<'_>, Fault> {
     let (kind, flags) = (frame.first_byte >> 4, frame.first_byte & 0x0F);
     if kind == 3 {
@@ -156,7 +156,7 @@ pub(super) fn qos(number: u8) -> Decoded<Qos> {
     Qos::from_number(number).ok_or_else(|| nom::Err::Failure(Fault::malformed("there is no QoS 3")))
 }
 
-#[inline]
+#[inline(always)]
 fn publish(flags: u8, body: &[u8], version: Version) -> Decoded<Publish<'_>> {
     // A client must not send a subscription identifier, but relays that copy all properties do. It is dropped.
     const ALLOWED: Ids = Ids::MESSAGE.and(&[property::TOPIC_ALIAS, property::SUBSCRIPTION_ID]);

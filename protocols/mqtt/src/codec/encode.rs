@@ -146,7 +146,7 @@ impl Encoder {
     }
 
     /// Writes all but the payload, or nothing.
-    #[inline]
+    #[inline(always)]
     pub fn publish(&self, out: &mut Vec<u8>, head: &PublishHead<'_>) -> Result<(), Unsendable> {
         let has_id = head.qos != Qos::AtMostOnce;
         if !(1..=MAX_FIELD).contains(&head.key.len()) {

@@ -10,7 +10,7 @@ const SHARE_PREFIX: &str = "$share/";
 
 /// Appends `text` with `/` and `.` swapped. Returns true if it is all printable ASCII without wildcards, as nearly
 /// every topic is, and so needs no closer look.
-#[inline]
+#[inline(always)]
 pub fn swap_into(out: &mut Vec<u8>, text: &[u8]) -> bool {
     let mut unusual = 0;
     let end = out.len() + text.len();

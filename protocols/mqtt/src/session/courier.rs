@@ -38,7 +38,7 @@ impl Courier<'_> {
     }
 
     /// Returns false if the packet is larger than the client takes.
-    #[inline]
+    #[inline(always)]
     pub fn send(&self, delivery: &Delivery, id: u16, turn: &mut Turn<'_>) -> bool {
         let message = &delivery.message;
         let (qos, retain, dup, payload_size) =

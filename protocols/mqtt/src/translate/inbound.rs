@@ -15,8 +15,12 @@ pub struct Stored<'a> {
 
 impl<'a> Stored<'a> {
     /// Borrows the block, unless something must be left out: then the rest is copied to `spare`.
-    #[inline]
+    #[inline(always)]
     pub fn select(properties: Properties<'a>, spare: &'a mut Vec<u8>) -> Stored<'a> {
+        if properties.block.is_empty() { Stored::default() } else { Stored::sift(properties, spare) }
+    }
+
+    fn sift(properties: Properties<'a>, spare: &'a mut Vec<u8>) -> Stored<'a> {
         let mut stored = Stored { block: properties.block, ..Stored::default() };
         let mut keeps_all = true;
         for (id, value) in property::read(properties.block) {
