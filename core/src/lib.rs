@@ -27,7 +27,7 @@ mod workers;
 
 pub use access::{
     Action, Credentials, Digest, Limits, Login, PasswordHash, Pending, Permission, Scope, Token, TokenVerifier,
-    TopicPermission, User, UserSpec,
+    TopicPermission, User, UserSpec, as_levels,
 };
 pub use admin::*;
 pub use broker::Broker;

@@ -146,6 +146,10 @@ impl Account {
 pub(crate) struct Accounts {
     by_name: DashMap<Arc<str>, Arc<Account>>,
     pub(super) pool: Pool,
+    /// Apart, since a token may wait for its keys to be fetched, and guessed passwords should not delay one.
+    pub(super) token_pool: Pool,
+    /// Held from the check of a limit until the newcomer is counted.
+    pub admission: Mutex<()>,
     pub verifier: RwLock<Option<Arc<dyn TokenVerifier>>>,
 }
 

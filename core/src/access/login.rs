@@ -9,6 +9,11 @@ use std::sync::Arc;
 
 pub(crate) const GUEST: &str = "guest";
 
+/// A waiting check holds its password, and outlasts a client that has left.
+const MAX_PASSWORD: usize = 1024;
+/// Of a refused name. A token that is given as one by mistake does not reach the log whole.
+const MAX_QUOTED: usize = 80;
+
 const WRONG: &str = "wrong user name or password";
 const BUSY: &str = "too many logins are waiting; try again";
 const GUEST_IS_LOCAL: &str = "guest may only connect from this machine, and not through a proxy or from another site's page. \
@@ -76,21 +81,23 @@ impl fmt::Debug for User {
 }
 
 fn refused(user: &str, why: &str) -> Error {
-    Error::LoginRefused { user: user.into(), why: why.into() }
+    Error::LoginRefused { user: user.chars().take(MAX_QUOTED).collect(), why: why.into() }
 }
 
 impl Accounts {
     pub fn login(&self, credentials: Option<Credentials<'_>>, peer: &Peer) -> Login {
         let ready = |outcome| Pending::new(Some(outcome));
         let admit = |account| User { account, peer: peer.clone(), expires_at: None };
-        let Some(Credentials { user, password }) = credentials else {
+        let repeats_certificate =
+            |given: &Credentials<'_>| given.password.is_empty() && peer.certificate_name.as_deref() == Some(given.user);
+        let Some(Credentials { user, password }) = credentials.filter(|given| !repeats_certificate(given)) else {
             return ready(self.without_credentials(peer).map(admit));
         };
         let busy = || ready(Err(refused(user, BUSY)));
         if let Some(verifier) = self.verifier.read().clone().filter(|verifier| verifier.recognises(password)) {
             let (name, token, peer) = (user.to_owned(), password.to_vec(), peer.clone());
             let asker = (Some(peer.address.ip()), "".into());
-            return self.pool.run(asker, move || by_token(&*verifier, &name, &token, peer)).unwrap_or_else(busy);
+            return self.token_pool.run(asker, move || by_token(&*verifier, &name, &token, peer)).unwrap_or_else(busy);
         }
         if user == GUEST && !peer.is_local {
             return ready(Err(refused(user, GUEST_IS_LOCAL)));
@@ -104,25 +111,32 @@ impl Accounts {
         if !hash.is_slow() || *user.account.last_login.lock() == Some(hash.fingerprint(password)) {
             return ready(by_password(user, &hash, password));
         }
+        if password.len() > MAX_PASSWORD {
+            return ready(Err(refused(user.name(), WRONG)));
+        }
         let password = password.to_vec();
         self.pool.run(asker, move || by_password(user, &hash, &password)).unwrap_or_else(busy)
     }
 
     /// The user that its certificate names, else the listener's anonymous user, else guest.
     fn without_credentials(&self, peer: &Peer) -> Result<Arc<Account>> {
-        match peer.certificate_name.as_deref().or(peer.entrance.anonymous_user.as_deref()) {
-            Some(name) => self.find(name).ok_or_else(|| refused(name, "there is no such user")),
-            None => match self.find(GUEST) {
-                Some(_) if !peer.is_local => Err(refused(GUEST, GUEST_IS_LOCAL)),
-                guest => guest.ok_or_else(|| refused("", "a user name and a password are required")),
-            },
-        }
+        let find = |name: &str| self.find(name).ok_or_else(|| refused(name, "there is no such user"));
+        let name = match (peer.certificate_name.as_deref(), peer.entrance.anonymous_user.read().as_deref()) {
+            (Some(name), _) => name,
+            (None, Some(name)) => return find(name),
+            (None, None) if self.find(GUEST).is_some() => GUEST,
+            (None, None) => return Err(refused("", "a user name and a password are required")),
+        };
+        if name == GUEST && !peer.is_local { Err(refused(GUEST, GUEST_IS_LOCAL)) } else { find(name) }
     }
 
-    /// `None` if too much is waiting.
-    pub fn hash_password(&self, password: &[u8]) -> Option<Pending<PasswordHash>> {
+    pub fn hash_password(&self, password: &[u8]) -> Result<Pending<PasswordHash>> {
+        if password.len() > MAX_PASSWORD {
+            return Err(Error::Invalid(format!("a password may have at most {MAX_PASSWORD} bytes")));
+        }
         let password = password.to_vec();
-        self.pool.run((None, "".into()), move || PasswordHash::slow(&password))
+        let hash = self.pool.run((None, "".into()), move || PasswordHash::slow(&password));
+        hash.ok_or_else(|| Error::Invalid("too many passwords are being checked".into()))
     }
 }
 

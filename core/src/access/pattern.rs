@@ -86,19 +86,24 @@ impl Pattern {
     }
 }
 
-/// Puts the values of [`VARIABLES`] into a template, as plain text. In a key, `.` and `/` swap as they do in topics.
-pub(super) fn fill(template: &str, values: [Option<&str>; 3], is_key: bool) -> String {
-    const MATCHES_NOTHING: &str = r"[^\s\S]";
+/// A name as part of a key, where `.` and `/` swap as they do in topics.
+pub fn as_levels(name: &str) -> String {
     let swap = |character| match character {
-        '.' if is_key => '/',
-        '/' if is_key => '.',
+        '.' => '/',
+        '/' => '.',
         other => other,
     };
+    name.chars().map(swap).collect()
+}
+
+/// Puts the values of [`VARIABLES`] into a template, as plain text.
+pub(super) fn fill(template: &str, values: [Option<&str>; 3], is_key: bool) -> String {
+    const MATCHES_NOTHING: &str = r"[^\s\S]";
     let (mut filled, mut rest) = (String::new(), template);
     while let Some(next) = rest.chars().next() {
         match VARIABLES.into_iter().zip(values).find(|(variable, _)| rest.starts_with(variable)) {
             Some((variable, value)) => {
-                let value = value.map(|value| value.chars().map(swap).collect::<String>());
+                let value = value.map(|value| if is_key { as_levels(value) } else { value.into() });
                 filled += &value.as_deref().map_or(MATCHES_NOTHING.into(), fancy_regex::escape);
                 rest = &rest[variable.len()..];
             }

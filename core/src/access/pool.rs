@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::thread;
 
-/// Past this many waiting jobs, more are refused.
-const MAX_WAITING: usize = 50_000;
+/// Past this many waiting jobs, more are refused to whoever has one waiting, and at twice as many to all.
+const MAX_WAITING: usize = 25_000;
 /// Each holds 19 MiB while it checks a password.
 const MAX_THREADS: usize = 4;
 const NICENESS: i32 = 10;
@@ -71,7 +71,7 @@ impl Pool {
             slot.1.wake_by_ref();
         };
         let mut jobs = self.0.lock();
-        if jobs.waiting == MAX_WAITING {
+        if jobs.waiting >= if jobs.by_asker.contains_key(&asker) { MAX_WAITING } else { 2 * MAX_WAITING } {
             return None;
         }
         let most = thread::available_parallelism().map_or(1, |cores| cores.get() / 2).clamp(1, MAX_THREADS);

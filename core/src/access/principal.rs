@@ -9,6 +9,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, OnceLock};
 
+/// The name by which permissions know the exchange that has none.
+pub(crate) const DEFAULT_EXCHANGE: &str = "amq.default";
+
 /// A connection's templates are few. More than this means that its permissions have changed often.
 const MAX_FILLED: usize = 32;
 
@@ -76,7 +79,7 @@ impl Principal {
     }
 
     pub fn check_exchange(&self, action: Action, name: &str) -> Result<()> {
-        self.check(action, "exchange", if name.is_empty() { "amq.default" } else { name })
+        self.check(action, "exchange", if name.is_empty() { DEFAULT_EXCHANGE } else { name })
     }
 
     fn check(&self, action: Action, kind: &'static str, name: &str) -> Result<()> {

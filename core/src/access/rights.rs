@@ -29,8 +29,8 @@ pub struct Scope {
     pub action: Action,
     pub vhost: String,
     pub resource: String,
-    /// The keys that it allows on the topic exchanges among those resources.
-    pub key: String,
+    /// The keys that it allows on the topic exchanges among those resources, if not all.
+    pub key: Option<String>,
 }
 
 #[derive(Debug)]
@@ -81,8 +81,10 @@ impl Rights {
 
     pub(super) fn of_token(tags: Vec<String>, scopes: &[Scope]) -> Result<Rights> {
         let mut rights = Rights { tags, ..Rights::default() };
+        // Without any rule for keys, routing has nothing to check.
+        let limits_keys = scopes.iter().any(|scope| scope.key.is_some());
         for Scope { action, vhost, resource, key } in scopes {
-            for keys in [None, Some(key.as_str())] {
+            for keys in std::iter::once(None).chain(limits_keys.then_some(key.as_deref().or(Some(".*")))) {
                 rights.by_pattern.push((Matcher::new(vhost)?, Rule::new(*action, resource, keys)?));
             }
         }
@@ -104,6 +106,10 @@ impl Rights {
     pub(super) fn in_vhost<'a>(&'a self, vhost: &'a str) -> impl Iterator<Item = &'a Rule> {
         let by_pattern = self.by_pattern.iter().filter(|(pattern, _)| pattern.matches(vhost.as_bytes()));
         self.by_vhost.get(vhost).into_iter().flatten().chain(by_pattern.map(|(_, rule)| rule))
+    }
+
+    pub fn has_tag(&self, wanted: &str) -> bool {
+        self.tags.iter().any(|tag| tag == wanted)
     }
 
     pub fn admit_to(&self, vhost: &str) -> bool {

@@ -28,11 +28,7 @@ impl Broker {
 
     /// Hashes a password that a person chose, away from the threads that carry traffic.
     pub fn hash_password(&self, password: &[u8]) -> Result<Pending<PasswordHash>> {
-        self.shared()
-            .node
-            .accounts
-            .hash_password(password)
-            .ok_or_else(|| Error::Invalid("too many passwords are being checked".into()))
+        self.shared().node.accounts.hash_password(password)
     }
 
     /// Makes or changes a user, from what it is now. If `change` fails, or its result is invalid, nothing happens.
@@ -98,7 +94,7 @@ impl Shared {
         }
     }
 
-    /// Closes those of these connections that have lost their vhost, or a queue that they consume from. All else is
+    /// Closes those of these connections that have lost their vhost, or something that they subscribe to. All else is
     /// checked as it is used.
     pub(crate) fn enforce_permissions(&self, connections: Vec<Arc<Presence>>) {
         let connections: HashMap<_, _> = connections.into_iter().map(|presence| (presence.id, presence)).collect();
@@ -115,7 +111,8 @@ impl Shared {
                     state.subscribers().filter_map(|(origin, ..)| connections.get(&origin.connection)).collect()
                 });
                 for presence in consumers {
-                    if let Err(refusal) = presence.principal.check_queue(Action::Read, queue.name()) {
+                    let readable = presence.principal.check_queue(Action::Read, queue.name());
+                    if let Err(refusal) = readable.and_then(|()| vhost.check_sources(queue, &presence.principal)) {
                         presence.evict(Eviction::ByOperator(refusal.to_string().into()));
                     }
                 }

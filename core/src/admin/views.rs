@@ -77,6 +77,8 @@ pub struct ConnectionView {
     pub entrance: Arc<Entrance>,
     pub connected_at: Millis,
     pub is_blocked: bool,
+    /// Of its protocol: the major and minor numbers and the revision.
+    pub version: [u8; 3],
     pub client_properties: Table<'static>,
     pub traffic: TrafficCounts,
     /// The ids of the last few exchanges that it published to.
@@ -229,6 +231,7 @@ fn view_connection(presence: &Presence, is_short: bool) -> ConnectionView {
         entrance: presence.entrance.clone(),
         connected_at: presence.connected_at,
         is_blocked: is_short && presence.is_held.load(Relaxed),
+        version: presence.version.each_ref().map(|number| number.load(Relaxed)),
         client_properties: details.rare.as_ref().map(|rare| rare.client_properties.clone()).unwrap_or_default(),
         traffic: traffic.counts(),
         exchanges: details.rare.as_ref().map(|rare| rare.exchanges.to_vec()).unwrap_or_default(),

@@ -56,6 +56,7 @@ impl Channel {
         if queue.spec.role == QueueRole::Delay {
             return Err(Error::InExclusiveUse(queue.resource()));
         }
+        self.connection.vhost.check_sources(&queue, self.connection.principal())?;
         let id = self.subscriptions.vacant_key() as u32;
         let (waker, now) = (self.inbox.waker_for(id), self.now());
         let limited = Terms { prefetch: stricter(terms.prefetch, self.shared_prefetch), ..terms };

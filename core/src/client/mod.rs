@@ -22,6 +22,7 @@ pub use types::*;
 use crate::access::{Counted, Principal};
 use crate::clock::{self, Millis};
 use crate::pressure::Level;
+use crate::session::Peer;
 use crate::vhost::{Actor, Vhost};
 use crate::{Broker, Error, Message, Properties, Result, Shortage, Table, User};
 use std::sync::Arc;
@@ -43,6 +44,7 @@ impl Client {
     pub(crate) fn connect(broker: Broker, user: User, vhost: Arc<Vhost>, waker: Waker) -> Result<Client> {
         let (User { account, peer, expires_at }, node) = (user, vhost.node.clone());
         let is_listed = !peer.entrance.is_for_operators;
+        let admission = is_listed.then(|| node.accounts.admission.lock());
         if is_listed {
             vhost.admit(&account)?;
             vhost.check_limit(Counted::Connections, Some(&account))?;
@@ -57,6 +59,7 @@ impl Client {
             waker,
             is_held: false.into(),
             is_waiting: false.into(),
+            version: Default::default(),
             eviction: Default::default(),
             details: Default::default(),
         });
@@ -71,6 +74,7 @@ impl Client {
             node.connections.insert(connection.presence.id, connection.presence.clone());
             connection.count(Counted::Connections, true);
         }
+        drop(admission);
         if expires_at.is_some() {
             connection.set_token_end(expires_at);
         }
@@ -101,6 +105,7 @@ impl Client {
 
     /// Opens a channel that the client itself knows by a number, and that counts against limits.
     pub fn open_numbered_channel(&self, number: u16, waker: Waker) -> Result<Channel> {
+        let _admission = self.0.vhost.node.accounts.admission.lock();
         self.0.vhost.check_limit(Counted::Channels, Some(&self.0.principal().account))?;
         Ok(Channel::new(self.0.clone(), waker, number))
     }
@@ -110,31 +115,31 @@ impl Client {
         self.0.presence.with_rare(|rare| rare.client_properties = properties);
     }
 
-    /// Checks a new token, or password, for [`Client::renew`].
-    pub fn login_again(&self, secret: &[u8]) -> crate::Login {
+    /// Its protocol's major and minor numbers and revision, for operators. Unlike properties, this takes no memory.
+    pub fn set_version(&self, version: [u8; 3]) {
+        self.0.presence.version.iter().zip(version).for_each(|(slot, number)| slot.store(number, Relaxed));
+    }
+
+    /// Checks a new token for [`Client::renew`]. `None` if the client has no token, so that nothing can expire.
+    pub fn login_again(&self, token: &[u8]) -> Option<crate::Login> {
         let presence = &self.0.presence;
-        // It has passed the check for where it comes from already.
-        let peer = crate::session::Peer {
-            is_local: true,
-            ..crate::session::Peer::new(presence.address, presence.entrance.clone())
-        };
-        self.broker().login(Some(crate::Credentials { user: self.user_name(), password: secret }), &peer)
+        let credentials = crate::Credentials { user: self.user_name(), password: token };
+        let peer = Peer { is_local: false, ..Peer::new(presence.address, presence.entrance.clone()) };
+        presence.principal.account.id.is_none().then(|| self.broker().login(Some(credentials), &peer))
     }
 
     /// Goes on under a new token for the same user, with its permissions and its expiry.
     pub fn renew(&self, user: User) -> Result<()> {
         let account = &self.0.principal().account;
-        if user.account.name != account.name || user.account.id != account.id {
+        if user.account.name != account.name || user.account.id.or(account.id).is_some() {
             return Err(Error::LoginRefused {
                 user: self.user_name().into(),
                 why: "the new secret is another user's".into(),
             });
         }
-        if user.has_token() {
-            account.take_rights_of(&user.account);
-            self.0.set_token_end(user.expires_at);
-            self.broker().shared().enforce_permissions(vec![self.0.presence.clone()]);
-        }
+        account.take_rights_of(&user.account);
+        self.0.set_token_end(user.expires_at);
+        self.broker().shared().enforce_permissions(vec![self.0.presence.clone()]);
         Ok(())
     }
 
@@ -184,12 +189,20 @@ impl Client {
     /// Refuses a `user_id` that is not this client's user.
     pub fn check_user_id(&self, claimed: &[u8]) -> Result<()> {
         let user = self.user_name();
-        if claimed == user.as_bytes()
-            || self.0.principal().account.rights().tags.iter().any(|tag| tag == "impersonator")
-        {
+        if claimed == user.as_bytes() || self.0.principal().account.rights().has_tag("impersonator") {
             return Ok(());
         }
         Err(Error::WrongUserId { claimed: String::from_utf8_lossy(claimed).into(), user: user.into() })
+    }
+
+    /// Whether its permissions let it do this to a queue of that name.
+    pub fn may_use_queue(&self, action: crate::Action, name: &str) -> bool {
+        self.0.permit_queue(action, name).is_ok()
+    }
+
+    /// Whether its topic permissions let it read this key of the topic exchange.
+    pub fn may_read_topic(&self, key: &[u8]) -> bool {
+        self.0.principal().may_use_key(crate::Action::Read, &self.0.vhost.topic_exchange, Some(key))
     }
 
     /// Refuses a body of this size, before it has arrived.

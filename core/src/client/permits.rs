@@ -3,6 +3,7 @@
 
 use super::Connection;
 use crate::access::Action::{Configure, Read, Write};
+use crate::access::DEFAULT_EXCHANGE;
 use crate::queue::Queue;
 use crate::routing::Exchange;
 use crate::{
@@ -57,6 +58,10 @@ impl Connection {
         if let Destination::Exchange(exchange) = &binding.destination {
             self.permit_onward(exchange, None)?;
         }
+        // A session remembers a shared filter this way. The group's own binding is the one that is checked.
+        if binding.filter.is_some() && binding.key.starts_with(b"$share.") {
+            return Ok(());
+        }
         let star = |byte: &u8| if *byte == b'+' && binding.filter.is_some() { b'*' } else { *byte };
         let key: Vec<_> = binding.key.iter().map(star).collect();
         self.vhost
@@ -73,7 +78,7 @@ impl Connection {
             principal.may(Read, TOPIC_EXCHANGE) && !principal.has_limited_keys(Read, &self.vhost.topic_exchange);
         Ok(Clearance {
             checks_keys: principal.has_limited_keys(Write, exchange),
-            checks_reply_topic: !reads_all_topics,
+            checks_reply_topic: !reads_all_topics || !principal.may(Write, DEFAULT_EXCHANGE),
         })
     }
 
@@ -99,14 +104,21 @@ impl Connection {
             && !self.principal().may_use_key(Read, &self.vhost.topic_exchange, Some(message.key()))
     }
 
-    /// Whether the topic on which a message asks for replies is one that this client may not read.
+    /// Whether a message asks for replies at a place that is not this client's. A generated address for that place
+    /// would let anybody write there, the client included.
     pub(super) fn bars_reply(&self, draft: &Draft<'_>) -> bool {
-        let principal = self.principal();
-        !draft.properties.is_empty()
-            && draft.read_properties(&self.vhost.node.formats).reply_topic.is_some_and(|topic| {
-                !principal.may(Read, TOPIC_EXCHANGE)
-                    || !principal.may_use_key(Read, &self.vhost.topic_exchange, Some(&topic))
-            })
+        if draft.properties.is_empty() {
+            return false;
+        }
+        let (principal, properties) = (self.principal(), draft.read_properties(&self.vhost.node.formats));
+        let has_topic = |topic: &[u8]| {
+            principal.may(Read, TOPIC_EXCHANGE) && principal.may_use_key(Read, &self.vhost.topic_exchange, Some(topic))
+        };
+        let has_queue = |name: &[u8]| {
+            principal.may(Write, DEFAULT_EXCHANGE) || self.permit_queue(Read, &String::from_utf8_lossy(name)).is_ok()
+        };
+        !properties.reply_topic.as_deref().is_none_or(has_topic)
+            || !properties.reply_to.as_deref().is_none_or(has_queue)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{Eviction, Table};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 use std::net::SocketAddr;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
@@ -28,6 +28,8 @@ pub(crate) struct Presence {
     pub is_held: AtomicBool,
     /// Whether it is on the list of those who wait for pressure to change.
     pub is_waiting: AtomicBool,
+    /// Of its protocol: the major and minor numbers and the revision.
+    pub version: [AtomicU8; 3],
     pub eviction: OnceLock<Box<Eviction>>,
     pub details: Mutex<Details>,
 }

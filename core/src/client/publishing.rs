@@ -82,11 +82,19 @@ impl Channel {
         Ok(routed)
     }
 
+    /// Refuses a message that `publish` would refuse, and stages nothing.
+    pub fn check_publish(&mut self, draft: &Draft<'_>) -> Result<()> {
+        let checked = self.prepare(draft).map(drop);
+        self.flush_first();
+        checked
+    }
+
     /// Holds a message for `delay` milliseconds in a queue called `name`, which is gone afterwards. Deleting the
     /// queue cancels it.
     pub fn publish_later(&mut self, name: &str, draft: &Draft<'_>, delay: u64) -> Result<()> {
         let Prepared { message, due } = self.prepare(draft)?;
-        let queue = self.vhost().0.delay_queue(name)?;
+        let (vhost, client) = self.vhost();
+        let queue = vhost.delay_queue(name, client)?;
         let batch = &mut Staging::of(&mut self.staging, &self.connection).batch;
         batch.hold(&queue, message, deadline_after(due.unwrap_or(batch.now), delay));
         self.flush_first();
@@ -95,7 +103,8 @@ impl Channel {
 
     /// Publishes now what `publish_later` holds under `name`, if anything.
     pub fn publish_early(&mut self, name: &str) {
-        if let Some(queue) = self.vhost().0.find_queue(name).filter(|queue| queue.spec.role == QueueRole::Delay) {
+        let (vhost, client) = self.vhost();
+        if let Some(queue) = vhost.queue_for(name, client).ok().filter(|queue| queue.spec.role == QueueRole::Delay) {
             queue.run(State::release_all);
             forward(&queue, &mut Default::default());
         }

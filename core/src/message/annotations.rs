@@ -17,7 +17,7 @@ pub(crate) struct Annotations {
     pub trail: Vec<String>,
     /// The delaying exchange that holds it back, if that is not the one that it was published to.
     pub resumes_at: Option<String>,
-    /// Its publisher asks for replies on a topic that it may not read.
+    /// Its publisher asks for replies at a place that it may not read.
     pub bars_reply: bool,
 }
 

@@ -34,7 +34,7 @@ pub struct Properties<'a> {
     pub reply_to: Option<Text<'a>>,
     /// Where replies go, as a key on the topic exchange.
     pub reply_topic: Option<Text<'a>>,
-    /// The publisher may not read `reply_topic`, so no address may be generated for it.
+    /// The publisher may not read `reply_to` or `reply_topic`, so no address may be generated for them.
     pub reply_is_barred: bool,
     /// Milliseconds.
     pub expiration: Option<u64>,

@@ -125,7 +125,7 @@ impl Batch {
         self.select_public(vhost, message.exchange())?;
         if let Some(due) = due {
             self.counts.0 += 1;
-            return Ok(self.hold(&vhost.delay_queue(DELAY_QUEUE)?, message, due));
+            return Ok(self.hold(&vhost.delay_queue(DELAY_QUEUE, None)?, message, due));
         }
         let retained = self.retain(vhost, &message);
         let held = self.route(vhost, &message, sender)?;
@@ -187,7 +187,7 @@ impl Batch {
             annotations.headers.set("x-delay", Value::I64(0i64.saturating_sub_unsigned(delay)));
             let due = deadline_after(self.now, delay);
             held = self.hold(
-                &vhost.delay_queue(DELAY_QUEUE)?,
+                &vhost.delay_queue(DELAY_QUEUE, None)?,
                 Message::annotated(&message.as_draft(), &annotations, due),
                 due,
             );

@@ -17,18 +17,27 @@ pub(crate) struct Prepared {
 pub(crate) fn prepare(draft: &Draft<'_>, bars_reply: bool, vhost: &Vhost, now: Millis) -> Result<Prepared> {
     if let Some((exchange, key)) = vhost.resolve_reply(&draft.label) {
         let label = Label { exchange: exchange.as_bytes(), key: &key, ..draft.label };
-        return follow_directives(Draft { label, ..*draft }, bars_reply, vhost, now);
+        // The address takes the place of a permission, so it is good for one message to one place, and no more.
+        return follow_directives(Draft { label, ..*draft }, false, bars_reply, vhost, now);
     }
     if bars_reply || draft.has_directives || draft.delay.is_some() || draft.label.retain {
-        return follow_directives(*draft, bars_reply, vhost, now);
+        return follow_directives(*draft, true, bars_reply, vhost, now);
     }
     Ok(Prepared { message: Message::new(draft, now), due: None })
 }
 
-fn follow_directives(mut draft: Draft<'_>, bars_reply: bool, vhost: &Vhost, now: Millis) -> Result<Prepared> {
+/// Unless it `may_spread`, the message is neither retained nor copied to further keys.
+fn follow_directives(
+    mut draft: Draft<'_>,
+    may_spread: bool,
+    bars_reply: bool,
+    vhost: &Vhost,
+    now: Millis,
+) -> Result<Prepared> {
     let headers =
         if draft.has_directives { draft.read_properties(&vhost.node.formats).headers } else { Table::default() };
-    draft.label.retain = draft.label.exchange == TOPIC_EXCHANGE.as_bytes()
+    draft.label.retain = may_spread
+        && draft.label.exchange == TOPIC_EXCHANGE.as_bytes()
         && (draft.label.retain || headers.get("x-retain").is_some_and(Value::is_true));
 
     let until = millis(&headers, "x-opt-delivery-time")?.map(|time| time.saturating_sub(clock::wall_time()));
@@ -36,7 +45,7 @@ fn follow_directives(mut draft: Draft<'_>, bars_reply: bool, vhost: &Vhost, now:
     let due = delay.map(|delay| deadline_after(now, delay));
 
     let message = if bars_reply || headers.get("CC").is_some() || headers.get("BCC").is_some() {
-        let copies = [copies(&headers, "CC")?, copies(&headers, "BCC")?].concat();
+        let copies = if may_spread { [copies(&headers, "CC")?, copies(&headers, "BCC")?].concat() } else { Vec::new() };
         Message::annotated(&draft, &Annotations { copies, bars_reply, ..Annotations::default() }, due.unwrap_or(now))
     } else {
         Message::new(&draft, due.unwrap_or(now))

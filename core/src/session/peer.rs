@@ -1,5 +1,6 @@
 //! Where a connection comes from.
 
+use parking_lot::RwLock;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -25,7 +26,7 @@ pub struct Entrance {
     pub address: Option<SocketAddr>,
     pub is_tls: bool,
     /// Who a client is that gives no login, from wherever it comes.
-    pub anonymous_user: Option<String>,
+    pub anonymous_user: RwLock<Option<String>>,
     /// Its clients are operators' requests: they are not listed or limited as connections, and exclusive queues
     /// and other users' sessions are open to them, as far as their permissions go.
     pub is_for_operators: bool,

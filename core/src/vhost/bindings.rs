@@ -92,7 +92,14 @@ impl Vhost {
             }
             alteration.is_durable = route.is_stored();
             let current = alteration.topology.find(&route);
-            if current.as_ref().is_none_or(|current| current.filter != route.filter) {
+            // A session that comes back with a new token must not go on under the old one's permissions.
+            let account = |route: &Route| route.binder.as_ref().map(|binder| Arc::as_ptr(&binder.account));
+            let is_session = matches!(&route.target, Target::Queue(queue) if queue.spec.role == QueueRole::Session);
+            let is_outdated = |current: &Arc<Route>| {
+                current.filter != route.filter
+                    || is_session && route.filter.is_some() && account(current) != account(&route)
+            };
+            if current.as_ref().is_none_or(is_outdated) {
                 route.id = current.as_ref().map_or(route.id, |current| current.id);
                 if route.is_stored() {
                     let binder = route.binder.as_ref().map(|binder| binder.as_binder(&binding.source));

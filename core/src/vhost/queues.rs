@@ -1,7 +1,7 @@
 //! Declaring, finding and deleting queues.
 
 use super::{Actor, Alteration, ByName, Vhost};
-use crate::access::{Account, Counted, Usage};
+use crate::access::{Account, Action, Counted, Principal, Usage};
 use crate::arguments::Comparison;
 use crate::catalog::{Definition, Edit, Id};
 use crate::clock::NEVER;
@@ -33,11 +33,16 @@ impl Vhost {
         if queue.owner.is_some_and(|owner| owner != connection) {
             return Err(Error::Locked(queue.resource()));
         }
-        let is_foreign = || queue.creator.as_ref().is_some_and(|creator| creator.name != principal.account.name);
-        if queue.spec.role == QueueRole::Session && principal.client_id.get().is_some() && is_foreign() {
-            return Err(Error::AccessRefused(format!("{} is another user's session", queue.resource()).into()));
+        if matches!(queue.spec.role, QueueRole::Session | QueueRole::Delay) {
+            queue.check_creator(principal)?;
         }
         Ok(queue)
+    }
+
+    /// What it takes to go on reading from a queue. A subscriber's stands for a subscription to its exchanges.
+    pub fn check_sources(&self, queue: &Queue, principal: &Principal) -> Result<()> {
+        let routes = if queue.spec.role.is_subscriber() { self.routes_to(queue.id) } else { Vec::new() };
+        routes.iter().try_for_each(|route| principal.check_exchange(Action::Read, route.source.name()))
     }
 
     pub fn queues(&self) -> Vec<Arc<Queue>> {
@@ -95,6 +100,10 @@ impl Vhost {
             if let Some(current) = current {
                 if let Some(info) = current.touch() {
                     self.queue_for(&spec.name, client)?;
+                    // Or another user could lie in wait with a plain queue of the session's name.
+                    if let Some(client) = client.filter(|_| spec.role == QueueRole::Session) {
+                        current.check_creator(client.principal)?;
+                    }
                     if if_present == IfPresent::Compare {
                         self.check_equivalent_queue(&spec, &rules, &current)?;
                     }
@@ -136,7 +145,7 @@ impl Vhost {
     }
 
     /// A queue whose messages are published when they are due. Any but [`DELAY_QUEUE`] goes once it is empty.
-    pub fn delay_queue(self: &Arc<Self>, name: &str) -> Result<Arc<Queue>> {
+    pub fn delay_queue(self: &Arc<Self>, name: &str, client: Option<Actor<'_>>) -> Result<Arc<Queue>> {
         /// Long enough for its maker to put a message in.
         const LINGER: u32 = 1000;
         let is_temporary = name != DELAY_QUEUE;
@@ -146,7 +155,7 @@ impl Vhost {
         let arguments = is_temporary.then_some(("x-expires", Value::U32(LINGER))).into_iter().collect();
         let spec =
             QueueSpec { name: name.into(), durable: true, role: QueueRole::Delay, arguments, ..Default::default() };
-        let (queue, _) = self.declare_queue(spec, IfPresent::Accept, true, None)?;
+        let (queue, _) = self.declare_queue(spec, IfPresent::Accept, true, client)?;
         if queue.spec.role == QueueRole::Delay { Ok(queue) } else { Err(Error::InUse(queue.resource())) }
     }
 
@@ -216,10 +225,20 @@ impl Queue {
         Edit::define(self.id, &Definition::Queue { vhost: self.vhost.id, spec, creator })
     }
 
+    /// A session is closed to other users, whatever their permissions. An administrator can reach it as a queue, but
+    /// not by taking its client id.
+    fn check_creator(&self, principal: &Principal) -> Result<()> {
+        let is_own = self.creator.as_ref().is_none_or(|creator| creator.name == principal.account.name);
+        if is_own || principal.client_id.get().is_none() && principal.account.rights().has_tag("administrator") {
+            return Ok(());
+        }
+        Err(Error::AccessRefused(format!("{} belongs to another user's session", self.resource()).into()))
+    }
+
     /// The counts that it is in.
     fn usages(&self) -> impl Iterator<Item = &Usage> {
-        let vhost = (self.spec.role != QueueRole::Delay).then_some(&self.vhost.usage);
-        vhost.into_iter().chain(self.creator.iter().map(|account| &account.usage))
+        let usages = std::iter::once(&self.vhost.usage).chain(self.creator.iter().map(|account| &account.usage));
+        usages.filter(|_| self.spec.role != QueueRole::Delay)
     }
 
     /// Counts as a use, and describes the queue unless it is deleted.

@@ -8,6 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use siphasher::sip128::{Hasher128, SipHasher};
 use std::hash::Hasher;
+use subtle::ConstantTimeEq;
 
 const ADDRESS_PREFIX: &[u8] = b"amq.reply.";
 const TOPIC_PREFIX: &[u8] = b"$reply.";
@@ -22,7 +23,7 @@ impl Vhost {
 
     fn verified<'k>(&self, prefix: &[u8], key: &'k [u8]) -> Option<&'k [u8]> {
         let text = key.strip_prefix(prefix)?.get(SIGNATURE_LENGTH + 1..)?;
-        (self.signed(prefix, text) == key).then_some(text)
+        bool::from(self.signed(prefix, text).ct_eq(key)).then_some(text)
     }
 
     pub fn reply_address_of_topic(&self, topic: &[u8]) -> Vec<u8> {
