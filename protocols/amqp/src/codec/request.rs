@@ -15,7 +15,7 @@ pub enum ConnectionRequest<'a> {
     Open { vhost: &'a str },
     Close,
     CloseOk,
-    UpdateSecret,
+    UpdateSecret { secret: &'a [u8] },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,9 @@ impl<'a> ConnectionRequest<'a> {
             (CONNECTION, 40) => (name, short_string, octet).map(|(vhost, ..)| Open { vhost }).parse(input),
             (CONNECTION, 50) => close.map(|()| Close).parse(input),
             (CONNECTION, 51) => Ok((input, CloseOk)),
-            (CONNECTION, 70) => (long_string, short_string).map(|_| UpdateSecret).parse(input),
+            (CONNECTION, 70) => {
+                (long_string, short_string).map(|(secret, _reason)| UpdateSecret { secret }).parse(input)
+            }
             _ => refuse(Malformed::Method(id)),
         })
     }

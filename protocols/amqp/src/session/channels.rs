@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Wake, Waker};
-use trivium_core::Client;
+use trivium_core::{Client, Result};
 
 const WORD: usize = u64::BITS as usize;
 
@@ -62,7 +62,7 @@ impl Channels {
         self.slots.get(usize::from(number)).map_or(&Slot::Free, |entry| &entry.slot)
     }
 
-    pub fn open(&mut self, number: u16, client: &Client) {
+    pub fn open(&mut self, number: u16, client: &Client) -> Result<()> {
         let index = usize::from(number);
         if self.slots.len() <= index {
             self.slots.resize_with(index + 1, Entry::default);
@@ -70,7 +70,14 @@ impl Channels {
         }
         let (word, bit) = (self.woken[index / WORD].clone(), 1 << (index % WORD));
         let waker = Arc::new(ChannelWaker { word, bit, connection: self.connection.clone() });
-        self.slots[index].slot = Slot::Open(Box::new(Channel::new(number, client.open_channel(waker.into()))));
+        let channel = Channel::new(number, client.open_numbered_channel(number, waker.into())?);
+        self.slots[index].slot = Slot::Open(Box::new(channel));
+        Ok(())
+    }
+
+    /// Wakes the connection, and no channel in particular.
+    pub fn waker(&self) -> &Waker {
+        &self.connection
     }
 
     /// Returns what was there.

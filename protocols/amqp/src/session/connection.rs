@@ -7,10 +7,10 @@ use super::{Next, Phase};
 use crate::codec::{ChannelRequest, ConnectionRequest, Frame, FrameKind, MethodId, Publish, Reply, Settle, Tuning};
 use crate::translate::Encoder;
 use std::net::SocketAddr;
-use std::task::Waker;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 use trivium_core::session::Output;
-use trivium_core::{Client, Shortage, Table, Value};
+use trivium_core::{Client, Login, Shortage, Table, Value};
 
 /// What the handshake settled, for all channels.
 pub struct Link {
@@ -50,6 +50,8 @@ pub struct Connection {
     stalled_by: Option<u16>,
     /// What the client was last told.
     blocked_by: Option<Shortage>,
+    /// A new token that is being checked. What follows it in the input waits for its permissions.
+    renewal: Option<Login>,
 }
 
 /// Where to go on after a frame, or `None` to leave that frame in the input for later.
@@ -58,7 +60,7 @@ type Rest<'a> = Option<&'a [u8]>;
 impl Connection {
     pub fn new(link: Link, waker: Waker) -> Connection {
         let (channels, assemblies) = (Channels::new(waker), Assemblies::default());
-        Connection { channels, assemblies, link, stalled_by: None, blocked_by: None }
+        Connection { channels, assemblies, link, stalled_by: None, blocked_by: None, renewal: None }
     }
 
     pub fn heartbeat(&self) -> Option<Duration> {
@@ -66,7 +68,7 @@ impl Connection {
     }
 
     pub fn is_paused(&self) -> bool {
-        self.stalled_by.is_some() || !self.link.client.may_read()
+        self.stalled_by.is_some() || self.renewal.is_some() || !self.link.client.may_read()
     }
 
     pub fn receive(&mut self, input: &mut &[u8], output: &mut Output) -> Next {
@@ -89,7 +91,7 @@ impl Connection {
                 (_, 0) => {
                     *input = rest;
                     match self.handle_channel_zero(frame, output)? {
-                        None => continue,
+                        None if self.renewal.is_none() => continue,
                         next => return Ok(next),
                     }
                 }
@@ -118,9 +120,11 @@ impl Connection {
                 Reply::ConnectionCloseOk.write(output.buffer(), 0);
                 Ok(Some(Phase::Closed))
             }
-            // A login by password does not expire, so there is nothing to renew.
-            ConnectionRequest::UpdateSecret => {
-                Reply::UpdateSecretOk.write(output.buffer(), 0);
+            ConnectionRequest::UpdateSecret { secret } => {
+                self.renewal = self.link.client.login_again(secret);
+                if self.renewal.is_none() {
+                    Reply::UpdateSecretOk.write(output.buffer(), 0);
+                }
                 Ok(None)
             }
             _ => Err(Code::CommandInvalid.because("the connection is already open").caused_by(id)),
@@ -174,7 +178,7 @@ impl Connection {
                     let why = format_args!("channel {number} is above the negotiated channel_max ({most})");
                     return Err(Code::NotAllowed.because(why));
                 }
-                self.channels.open(number, &self.link.client);
+                self.channels.open(number, &self.link.client)?;
                 Reply::ChannelOpenOk.write(output.buffer(), number);
             }
             (ChannelRequest::Close, Slot::Open(_) | Slot::Closing) => {
@@ -242,6 +246,7 @@ impl Connection {
         if let Some(eviction) = self.link.client.eviction() {
             return Err(Code::ConnectionForced.because(eviction));
         }
+        self.finish_renewal(output)?;
         self.report_blocking(output);
         let mut failures = Vec::new();
         self.channels.for_each_woken(|channel| {
@@ -263,6 +268,15 @@ impl Connection {
             }
         }
         self.stalled_by.take_if(|number| !self.channels.get(*number).is_some_and(|channel| channel.owes_answer()));
+        Ok(())
+    }
+
+    fn finish_renewal(&mut self, output: &mut Output) -> Result {
+        if let Some(Poll::Ready(user)) = self.renewal.as_mut().map(|login| login.poll(self.channels.waker())) {
+            self.renewal = None;
+            user.and_then(|user| self.link.client.renew(user)).map_err(|why| Code::NotAllowed.because(why))?;
+            Reply::UpdateSecretOk.write(output.buffer(), 0);
+        }
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use super::connection::{Capabilities, Connection, Link};
 use super::exception::{Code, Result};
-use super::sasl::{MECHANISMS, Mechanism};
+use super::sasl::{Mechanism, mechanisms};
 use super::{Next, Phase};
 use crate::codec::{ConnectionRequest, Frame, FrameKind, MethodId, PROTOCOL_HEADER, Reply, Tuning};
 use std::task::{Poll, Waker};
@@ -29,7 +29,7 @@ pub struct Handshake {
     broker: Broker,
     peer: Peer,
     waker: Waker,
-    capabilities: Capabilities,
+    client_properties: Table<'static>,
     awaits: Step,
 }
 
@@ -43,7 +43,7 @@ enum Step {
 
 impl Handshake {
     pub fn new(broker: Broker, peer: Peer, waker: Waker) -> Handshake {
-        Handshake { broker, peer, waker, capabilities: Capabilities::default(), awaits: Step::Header }
+        Handshake { broker, peer, waker, client_properties: Table::default(), awaits: Step::Header }
     }
 
     pub fn is_paused(&self) -> bool {
@@ -61,7 +61,8 @@ impl Handshake {
                     return Ok(Some(Phase::Closed));
                 }
             }
-            Reply::Start { properties: &server_properties(), mechanisms: MECHANISMS }.write(output.buffer(), 0);
+            Reply::Start { properties: &server_properties(), mechanisms: mechanisms(&self.peer) }
+                .write(output.buffer(), 0);
             self.awaits = Step::StartOk;
         }
         while !self.is_paused()
@@ -87,7 +88,7 @@ impl Handshake {
         match (ConnectionRequest::parse(id, arguments)?, &self.awaits) {
             (ConnectionRequest::StartOk { properties, mechanism, response }, Step::StartOk) => {
                 let mechanism = Mechanism::named(mechanism)?;
-                self.capabilities = Capabilities::of(&properties);
+                self.client_properties = properties.into_owned();
                 self.awaits = Step::Login(mechanism.log_in(response, &self.broker, &self.peer)?, mechanism);
                 self.poll(output)?;
             }
@@ -96,7 +97,10 @@ impl Handshake {
             }
             (ConnectionRequest::Open { vhost }, Step::Open(user, tuning)) => {
                 let client = self.broker.connect(user.clone(), vhost, self.waker.clone())?;
-                let link = Link { client, tuning: *tuning, capabilities: self.capabilities, peer: self.peer.address };
+                let capabilities = Capabilities::of(&self.client_properties);
+                client.set_version([0, 9, 1]);
+                client.set_properties(std::mem::take(&mut self.client_properties));
+                let link = Link { client, tuning: *tuning, capabilities, peer: self.peer.address };
                 Reply::ConnectionOpenOk.write(output.buffer(), 0);
                 return Ok(Some(Phase::Open(Box::new(Connection::new(link, self.waker.clone())))));
             }

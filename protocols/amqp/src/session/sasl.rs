@@ -6,18 +6,21 @@ use std::fmt::Display;
 use trivium_core::session::Peer;
 use trivium_core::{Broker, Credentials, Login};
 
-pub const MECHANISMS: &str = "PLAIN AMQPLAIN ANONYMOUS";
+pub fn mechanisms(peer: &Peer) -> &'static str {
+    if peer.certificate_name.is_some() { "PLAIN AMQPLAIN ANONYMOUS EXTERNAL" } else { "PLAIN AMQPLAIN ANONYMOUS" }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Mechanism {
     Plain,
     AmqPlain,
     Anonymous,
+    External,
 }
 
 impl Mechanism {
     pub fn named(name: &[u8]) -> Result<Mechanism> {
-        let known = [Mechanism::Plain, Mechanism::AmqPlain, Mechanism::Anonymous];
+        let known = [Mechanism::Plain, Mechanism::AmqPlain, Mechanism::Anonymous, Mechanism::External];
         known.into_iter().find(|mechanism| mechanism.name().as_bytes() == name).ok_or_else(|| {
             Code::CommandInvalid.because(format_args!("unknown authentication mechanism '{}'", name.escape_ascii()))
         })
@@ -28,6 +31,7 @@ impl Mechanism {
             Mechanism::Plain => "PLAIN",
             Mechanism::AmqPlain => "AMQPLAIN",
             Mechanism::Anonymous => "ANONYMOUS",
+            Mechanism::External => "EXTERNAL",
         }
     }
 
@@ -43,7 +47,10 @@ impl Mechanism {
             Mechanism::AmqPlain => table::parse(response)
                 .ok()
                 .and_then(|fields| with(fields.get("LOGIN")?.as_bytes()?, fields.get("PASSWORD")?.as_bytes()?)),
-            Mechanism::Anonymous => Some(broker.login(None, peer)),
+            Mechanism::External if peer.certificate_name.is_none() => {
+                return Err(self.refusal("the client has no certificate that names a user"));
+            }
+            Mechanism::Anonymous | Mechanism::External => Some(broker.login(None, peer)),
         };
         login.ok_or_else(|| self.refusal("the response does not hold a user name and a password"))
     }

@@ -6,10 +6,12 @@ use super::publish::TOPIC_ALIAS_MAXIMUM;
 use super::record::{Record, Step};
 use super::{End, Turn};
 use crate::Common;
-use crate::codec::{AckKind, Fault, Reason, Welcome};
+use crate::codec::{AckKind, Fault, Reason, Version, Welcome};
 use std::sync::Arc;
 use std::task::Waker;
-use trivium_core::{AckMode, Client, Completion, DeleteIf, QueueRole, QueueSpec, SubscribeOptions, SubscriptionId};
+use trivium_core::{
+    AckMode, Action, Client, Completion, DeleteIf, ErrorKind, QueueRole, QueueSpec, SubscribeOptions, SubscriptionId,
+};
 
 pub fn session_queue(client_id: &str) -> String {
     format!("mqtt-subscription-{client_id}qos1")
@@ -29,6 +31,11 @@ impl Connection {
         turn: &mut Turn<'_>,
     ) -> Result<Connection, End> {
         common.statistics.count_arrival();
+        client.set_version(match request.encoder.version {
+            Version::V31 => [3, 1, 0],
+            Version::V311 => [3, 1, 1],
+            Version::V5 => [5, 0, 0],
+        });
         let mut connection = Connection {
             common,
             channel: client.open_channel(waker),
@@ -57,12 +64,20 @@ impl Connection {
 
     fn start_session(&mut self, request: &Request, turn: &mut Turn<'_>) -> Result<(), Fault> {
         if let Some(will) = &request.will {
-            self.client.check_size(will.size())?;
+            self.channel.check_publish(&will.draft()?)?;
         }
-        let expiry = self.capped(request.session_expiry);
         let name = session_queue(&self.client_id);
-        let has_session = self.channel.inspect_queue(&name).is_ok();
+        let has_session = match self.channel.inspect_queue(&name) {
+            Err(error) if error.kind() == ErrorKind::AccessRefused => return Err(error.into()),
+            found => found.is_ok(),
+        };
         let session_present = has_session && !request.clean_start;
+        // A device that only publishes may lack the permissions for a queue. Its session ends with its connection.
+        let may_keep = || [Action::Configure, Action::Read].iter().all(|to| self.client.may_use_queue(*to, &name));
+        let expiry = match self.capped(request.session_expiry) {
+            1.. if !session_present && !may_keep() => 0,
+            expiry => expiry,
+        };
         let welcome = Welcome {
             session_present,
             assigned_client_id: request.is_id_assigned.then_some(&self.client_id),
@@ -116,9 +131,8 @@ impl Connection {
     }
 
     pub fn consume(&mut self, queue: &str) -> trivium_core::Result<SubscriptionId> {
-        let options =
-            SubscribeOptions { ack: AckMode::ByQos, prefetch: self.window.into(), ..SubscribeOptions::default() };
-        self.channel.subscribe(queue, options)
+        let (prefetch, name) = (self.window.into(), self.client_id.to_string());
+        self.channel.subscribe(queue, SubscribeOptions { ack: AckMode::ByQos, prefetch, name, ..Default::default() })
     }
 
     /// Takes up the exchanges that the last connection left open, and appends the PUBRELs that it still owes.

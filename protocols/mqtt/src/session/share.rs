@@ -6,7 +6,7 @@
 use super::connection::Connection;
 use super::lifetime::{queue_expiry, session_queue};
 use super::subscribe::binding;
-use crate::codec::{Fault, topic};
+use crate::codec::{Fault, Reason, topic};
 use trivium_core::{Completion, ErrorKind, Filter, Qos, QueueRole, QueueSpec, SubscriptionId};
 
 pub struct Share {
@@ -58,6 +58,17 @@ impl Connection {
         self.shares_mut().retain(|share| share.subscription != subscription);
         self.shares_mut().push(Share { filter: filter.into(), subscription, options });
         Ok(if self.is_persistent() { completion } else { Completion::DONE })
+    }
+
+    /// Joins a group that the stored session is in. One that it may no longer join must not lock the client out.
+    pub fn rejoin_share(&mut self, filter: &str, options: Filter) -> Result<Completion, Fault> {
+        match self.join_share(filter, options) {
+            Err(fault) if fault.reason() == Reason::NOT_AUTHORIZED => {
+                tracing::warn!(client_id = ?self.client_id, cause = ?fault.cause(), "refused an MQTT subscription");
+                Ok(Completion::DONE)
+            }
+            result => result,
+        }
     }
 
     fn consume_share(&mut self, filter: &str) -> trivium_core::Result<SubscriptionId> {
@@ -134,7 +145,7 @@ impl Connection {
     pub fn leave_stored_shares(&mut self) -> Result<(), Fault> {
         for (filter, options) in self.stored_filters()? {
             if topic::shared_filter(&filter).is_some() {
-                let _ = self.join_share(&filter, options)?;
+                let _ = self.rejoin_share(&filter, options)?;
             }
         }
         self.leave_shares()

@@ -109,7 +109,7 @@ impl Connection {
         let mut completion = Completion::DONE;
         for (filter, options) in self.stored_filters()? {
             if topic::shared_filter(&filter).is_some() {
-                completion = completion.max(self.join_share(&filter, options)?);
+                completion = completion.max(self.rejoin_share(&filter, options)?);
             } else {
                 self.note_filter(&topic::swapped(&filter), Some(options), now);
             }
@@ -126,7 +126,9 @@ impl Connection {
     pub fn send_report(&mut self, turn: &mut Turn<'_>) {
         let Some(feed) = self.interests.as_mut().and_then(|interests| interests.feed.as_mut()) else { return };
         for report in feed.take_due(&self.common, turn.now, !turn.output.is_full()) {
-            self.courier().send_report(&report, turn);
+            if self.client.may_read_topic(&report.key) {
+                self.courier().send_report(&report, turn);
+            }
         }
     }
 }

@@ -26,11 +26,7 @@ impl Will {
         Ok(Box::new(Will { message, has_directives, delay, ends_with_session: has_stated_expiry }))
     }
 
-    pub fn size(&self) -> u64 {
-        self.message.body().len() as u64
-    }
-
-    fn draft(&self) -> Result<Draft<'_>, Fault> {
+    pub fn draft(&self) -> Result<Draft<'_>, Fault> {
         let (label, body, has_directives) = (self.message.label(), self.message.body(), self.has_directives);
         let (format, properties) = self.message.untouched_properties().unwrap_or_default();
         let mut draft = Draft { label, format, properties, body, has_directives, delay: None };

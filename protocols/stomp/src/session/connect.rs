@@ -55,6 +55,11 @@ impl Handshake {
         let user = ready!(login.poll(&self.waker))?;
         let vhost = if !self.broker.has_vhost(host) && names_a_machine(host) { DEFAULT_VHOST } else { host };
         let client = self.broker.connect(user, vhost, self.waker.clone())?;
+        client.set_version(match version {
+            Version::V1_0 => [1, 0, 0],
+            Version::V1_1 => [1, 1, 0],
+            Version::V1_2 => [1, 2, 0],
+        });
         let session = format!("session-{}", random_token());
 
         let out = output.buffer();

@@ -18,13 +18,21 @@ struct Reason {
     /// With values as they go on the wire.
     headers: Vec<(&'static str, Vec<u8>)>,
     is_fatal: bool,
+    /// The detail quotes a line that was not understood, which may hold a password.
+    is_confidential: bool,
 }
 
 impl Refusal {
     /// An error that ends the connection.
     #[cold]
     pub fn fatal(title: &'static str, detail: impl Display) -> Refusal {
-        Refusal(Box::new(Reason { title, detail: detail.to_string(), headers: Vec::new(), is_fatal: true }))
+        Refusal(Box::new(Reason {
+            title,
+            detail: detail.to_string(),
+            headers: Vec::new(),
+            is_fatal: true,
+            is_confidential: false,
+        }))
     }
 
     /// An error after which RabbitMQ goes on, so that its clients expect to.
@@ -66,8 +74,10 @@ impl Refusal {
     }
 
     pub fn send(&self, version: Version, peer: SocketAddr, output: &mut Output) {
-        let Reason { title, detail, headers: extra, is_fatal } = &*self.0;
-        if *is_fatal {
+        let Reason { title, detail, headers: extra, is_fatal, is_confidential } = &*self.0;
+        if *is_confidential {
+            tracing::info!(%peer, "closing a STOMP connection: {title}");
+        } else if *is_fatal {
             tracing::info!(%peer, ?detail, "closing a STOMP connection: {title}");
         } else {
             tracing::debug!(%peer, ?detail, "refused a STOMP frame: {title}");
@@ -92,7 +102,9 @@ impl From<Malformed> for Refusal {
             Malformed::TooManyHeaders | Malformed::HeadTooLarge(_) | Malformed::BodyTooLarge(_) => "Frame too large",
             _ => "Malformed frame",
         };
-        Refusal::fatal(title, fault)
+        let mut refusal = Refusal::fatal(title, &fault);
+        refusal.0.is_confidential = matches!(fault, Malformed::UnknownCommand(_) | Malformed::BadHeader(_));
+        refusal
     }
 }
 

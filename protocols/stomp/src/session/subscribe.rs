@@ -148,7 +148,7 @@ fn options(frame: &Frame<'_>) -> Result<(Acks, SubscribeOptions)> {
             prefetch,
             exclusive: false,
             arguments: queues::consumer_arguments(frame),
-            name: String::new(),
+            name: frame.raw("id").map(excerpt).unwrap_or_default(),
         },
     ))
 }

@@ -25,12 +25,12 @@ impl Channel {
             return Err(Code::NotAllowed.because(format_args!("attempt to reuse consumer tag '{tag}'")));
         }
         let ack = ack_mode(no_ack);
+        let name = String::from_utf8_lossy(tag).into_owned();
         let subscription = if queue == direct_reply::PSEUDO_QUEUE {
-            self.subscribe_to_replies(ack)?
+            self.subscribe_to_replies(ack, name)?
         } else {
             let prefetch = self.consumers.claim_prefetch(&mut self.core).into();
-            let options =
-                SubscribeOptions { ack, prefetch, exclusive, arguments: arguments.into_owned(), name: String::new() };
+            let options = SubscribeOptions { ack, prefetch, exclusive, arguments: arguments.into_owned(), name };
             self.core.subscribe(&self.queue_name(queue)?, options)?
         };
         self.consumers.add(tag, subscription);
@@ -53,8 +53,10 @@ impl Channel {
     pub(super) fn set_prefetch(&mut self, count: u16, global: bool, output: &mut Output) -> Result {
         if global {
             self.core.set_shared_prefetch(count.into());
+            self.core.describe(|facts| facts.shared_prefetch = count);
         } else {
             self.consumers.set_prefetch(count, &mut self.core);
+            self.core.describe(|facts| facts.prefetch = count);
         }
         self.answer(Reply::QosOk, false, output)
     }

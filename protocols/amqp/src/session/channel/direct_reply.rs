@@ -2,10 +2,9 @@
 
 use super::Channel;
 use crate::session::exception::{Code, Result};
-use trivium_core::{AckMode, QueueSpec, SubscribeOptions, SubscriptionId};
+use trivium_core::{AckMode, DIRECT_REPLY_PREFIX, QueueSpec, SubscribeOptions, SubscriptionId};
 
 pub const PSEUDO_QUEUE: &str = "amq.rabbitmq.reply-to";
-pub const ADDRESS_PREFIX: &str = "amq.rabbitmq.reply-to.";
 
 /// The queue that stands behind the pseudo-queue for one channel, and goes with its consumer.
 pub struct DirectReply {
@@ -14,7 +13,7 @@ pub struct DirectReply {
 }
 
 impl Channel {
-    pub(super) fn subscribe_to_replies(&mut self, ack: AckMode) -> Result<SubscriptionId> {
+    pub(super) fn subscribe_to_replies(&mut self, ack: AckMode, name: String) -> Result<SubscriptionId> {
         if ack != AckMode::Auto {
             return Err(Code::PreconditionFailed.because("reply consumer cannot acknowledge"));
         }
@@ -22,9 +21,9 @@ impl Channel {
             return Err(Code::PreconditionFailed.because("reply consumer already set"));
         }
         // The consumer is exclusive and the queue is not, so that a replier can check on it but not take from it.
-        let spec = QueueSpec { name: ADDRESS_PREFIX.into(), auto_delete: true, ..QueueSpec::default() };
+        let spec = QueueSpec { name: DIRECT_REPLY_PREFIX.into(), auto_delete: true, ..QueueSpec::default() };
         let address = self.core.generate_queue(spec)?.name;
-        let options = SubscribeOptions { exclusive: true, ..SubscribeOptions::default() };
+        let options = SubscribeOptions { exclusive: true, name, ..SubscribeOptions::default() };
         let subscription = self.core.subscribe(&address, options)?;
         self.direct_reply = Some(DirectReply { address, subscription });
         Ok(subscription)

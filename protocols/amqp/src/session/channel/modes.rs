@@ -37,6 +37,7 @@ impl Channel {
                 return Err(Code::PreconditionFailed.because("cannot switch from tx to confirm mode"));
             }
         }
+        self.core.describe(|facts| facts.confirms = true);
         self.answer(Reply::SelectConfirmsOk, no_wait, output)
     }
 
@@ -66,6 +67,7 @@ impl Channel {
                 return Err(Code::PreconditionFailed.because("cannot switch from confirm to tx mode"));
             }
         }
+        self.core.describe(|facts| facts.transactional = true);
         self.answer(Reply::SelectTransactionsOk, false, output)
     }
 

@@ -4,7 +4,7 @@ use super::{Channel, direct_reply};
 use crate::codec::{Bind, DeclareExchange, DeclareQueue, Reply};
 use crate::session::exception::{Code, Result};
 use trivium_core::session::Output;
-use trivium_core::{Binding, Completion, Destination, ExchangeSpec, QueueRole, QueueSpec};
+use trivium_core::{Binding, Completion, DIRECT_REPLY_PREFIX, Destination, ExchangeSpec, QueueRole, QueueSpec};
 
 pub struct BindRequest {
     binding: Binding,
@@ -42,7 +42,7 @@ impl Channel {
             return self.answer(Reply::DeclareQueueOk { name, messages: 0, consumers: 1 }, no_wait, output);
         }
         // A replier declares a reply address to learn whether the requester is still there.
-        let queue = if passive || name.starts_with(direct_reply::ADDRESS_PREFIX) {
+        let queue = if passive || name.starts_with(DIRECT_REPLY_PREFIX) {
             self.core.inspect_queue(&self.queue_name(name)?)?
         } else {
             let (name, arguments, role) = (name.into(), arguments.into_owned(), QueueRole::Plain);
