@@ -2,12 +2,20 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read {}: {source}", path.display())]
-    UnreadableConfig { path: PathBuf, source: io::Error },
+    Unreadable { path: PathBuf, source: io::Error },
+    #[error("cannot use {}: {why}", path.display())]
+    Unusable { path: PathBuf, why: String },
+    #[error("{key} is set, and needs {missing} too")]
+    Incomplete { key: String, missing: &'static str },
+    #[error("{0}")]
+    Definitions(String),
+    #[error("TLS is turned on or off only at a restart")]
+    TlsNeedsRestart,
     #[error("{}, line {line}: {why}", path.display())]
     BadConfig { path: PathBuf, line: usize, why: String },
     #[error(transparent)]
@@ -24,4 +32,14 @@ pub enum Error {
     SetUp(io::Error),
     #[error("cannot write the last data to disk: {0}")]
     Close(io::Error),
+}
+
+impl Error {
+    pub(crate) fn unusable(path: &Path, why: impl ToString) -> Error {
+        Error::Unusable { path: path.into(), why: why.to_string() }
+    }
+
+    pub(crate) fn needs(key: &str, missing: &'static str) -> Error {
+        Error::Incomplete { key: key.replace('-', "_"), missing }
+    }
 }

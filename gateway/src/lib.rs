@@ -10,6 +10,8 @@ mod error;
 mod http;
 mod protocols;
 mod server;
+mod tls;
+mod tokens;
 mod transport;
 
 pub use cli::run;

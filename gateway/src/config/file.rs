@@ -16,7 +16,7 @@ pub struct ConfigFile(HashMap<String, String>);
 
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<ConfigFile, Error> {
-        let text = fs::read_to_string(path).map_err(|source| Error::UnreadableConfig { path: path.into(), source })?;
+        let text = read_text(path)?;
         let refuse = |offset: usize, why: String| {
             let line = 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
             Error::BadConfig { path: path.into(), line, why }
@@ -38,6 +38,12 @@ impl ConfigFile {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str)
     }
+}
+
+/// Without the byte order mark that some editors add.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    let text = fs::read_to_string(path).map_err(|source| Error::Unreadable { path: path.into(), source })?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 /// Returns the value as its flag would be given it.

@@ -1,24 +1,29 @@
 //! Every option, defined once. Each is a flag, a `TRIVIUM_*` variable and a key in the file, in that order of strength.
 
+mod access;
 mod file;
 mod source;
 mod values;
 
+pub use access::{Jwt, Tls, Users};
+pub use file::read_text;
 pub use source::Source;
-pub use values::{Address, LogFormat, MemoryLimit};
+pub use values::{Address, CertificateName, ClientCertificate, LogFormat, MemoryLimit};
 
 use crate::Error;
 use bytesize::ByteSize;
 use clap::{Args, Command};
 use file::ConfigFile;
 use humantime::Duration;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::net::IpAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use tracing::level_filters::LevelFilter;
 use trivium_core::Settings;
 
-#[derive(Args, Debug)]
+#[derive(Args)]
 pub struct Options {
     /// A TOML file whose keys are these options, with _ for -
     #[arg(long, value_name = "FILE")]
@@ -39,6 +44,14 @@ pub struct Options {
     pub listeners: Listeners,
     #[command(flatten, next_help_heading = "Limits")]
     pub limits: Limits,
+    #[command(flatten, next_help_heading = "Users")]
+    pub users: Users,
+    #[command(flatten, next_help_heading = "TLS")]
+    pub tls: Tls,
+    #[command(flatten, next_help_heading = "Tokens (JWT) as passwords")]
+    pub jwt: Jwt,
+    #[arg(skip)]
+    as_written: BTreeMap<String, OsString>,
 }
 
 #[derive(Args, Debug)]
@@ -64,6 +77,24 @@ pub struct Listeners {
     /// The HTTP API
     #[arg(long, value_name = "ADDRESS", default_value = "15672")]
     pub http: Address,
+    /// AMQP over TLS [default: 5671, with a certificate]
+    #[arg(long, value_name = "ADDRESS")]
+    pub amqps: Option<Address>,
+    /// MQTT over TLS [default: 8883, with a certificate]
+    #[arg(long, value_name = "ADDRESS")]
+    pub mqtts: Option<Address>,
+    /// STOMP over TLS [default: 61614, with a certificate]
+    #[arg(long, value_name = "ADDRESS")]
+    pub stomps: Option<Address>,
+    /// MQTT over WebSocket and TLS [default: 15676, with a certificate]
+    #[arg(long, value_name = "ADDRESS")]
+    pub web_mqtts: Option<Address>,
+    /// STOMP over WebSocket and TLS [default: 15673, with a certificate]
+    #[arg(long, value_name = "ADDRESS")]
+    pub web_stomps: Option<Address>,
+    /// The HTTP API over TLS [default: 15671, with a certificate]
+    #[arg(long, value_name = "ADDRESS")]
+    pub https: Option<Address>,
 }
 
 #[derive(Args, Debug)]
@@ -105,6 +136,13 @@ impl Options {
             let variable = format!("TRIVIUM_{}", option.get_id().as_str().to_uppercase());
             option.env(variable).hide_env_values(true)
         })
+    }
+
+    /// The keys whose values are not those of `other`.
+    pub fn differences<'a>(&'a self, other: &'a Options) -> impl Iterator<Item = &'a str> {
+        let removed = other.as_written.keys().filter(|key| !self.as_written.contains_key(*key));
+        let keys = self.as_written.keys().chain(removed).map(String::as_str);
+        keys.filter(|key| self.as_written.get(*key) != other.as_written.get(*key))
     }
 
     pub fn data_dir(&self) -> Result<PathBuf, Error> {

@@ -29,7 +29,7 @@ impl Source {
             None => option,
         });
         let matches = command.try_get_matches_from(&self.flags)?;
-        Ok(Options::from_arg_matches(&matches)?)
+        Ok(Options { as_written: values(&matches).collect(), ..Options::from_arg_matches(&matches)? })
     }
 }
 

@@ -1,5 +1,7 @@
 //! The kinds of value that options take.
 
+use crate::transport::origin::is_loopback_address;
+use axum::http::Uri;
 use bytesize::ByteSize;
 use humantime::Duration;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
@@ -43,6 +45,20 @@ impl FromStr for Address {
 pub enum LogFormat {
     Text,
     Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum ClientCertificate {
+    Optional,
+    Required,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[expect(clippy::enum_variant_names, reason = "they are the option's values")]
+pub enum CertificateName {
+    CommonName,
+    DistinguishedName,
+    DnsName,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -97,4 +113,14 @@ pub fn timeout(text: &str) -> Result<Duration, String> {
     let timeout = text.parse::<Duration>().map_err(|error| error.to_string())?;
     let is_sensible = timeout.as_millis() > 0 && timeout.as_secs() <= 24 * 60 * 60;
     is_sensible.then_some(timeout).ok_or_else(|| "expected a time from 1ms to 1day".into())
+}
+
+/// An address from which keys can be fetched with nobody in between.
+pub fn safe_url(text: &str) -> Result<Uri, &'static str> {
+    let is_safe = |url: &Uri| match (url.scheme_str(), url.host()) {
+        (Some("https"), Some(_)) => true,
+        (Some("http"), Some(host)) => host == "localhost" || is_loopback_address(host),
+        _ => false,
+    };
+    text.parse().ok().filter(is_safe).ok_or("expected an https:// address, or an http:// one on loopback")
 }

@@ -15,7 +15,7 @@ const WARN_EVERY: Duration = Duration::from_secs(5);
 /// An address that is bound, and refuses connections as yet.
 pub struct Port {
     name: &'static str,
-    address: SocketAddr,
+    pub address: SocketAddr,
     socket: TcpSocket,
 }
 

@@ -1,84 +1,131 @@
-//! The life of the broker's process: bind, recover, serve, stop.
+//! The life of the broker's process: bind, recover, serve, reload, stop.
 
 mod listener;
 mod process;
+mod reload;
 mod services;
 mod tasks;
 
 pub use services::{Service, Services};
 pub use tasks::Tasks;
 
-use crate::Error;
-use crate::config::Source;
-use crate::protocols::{self, Adapters, Start};
-use listener::{Listener, Port};
+use crate::config::{Options, Source};
+use crate::protocols::{self, Adapters, Plan, Start};
+use crate::{Error, http, tls, tokens};
+use listener::Port;
+use process::Log;
+use reload::Live;
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
 use trivium_core::session::Entrance;
-use trivium_core::{Broker, PRODUCT, VERSION};
+use trivium_core::{Broker, PRODUCT, Settings, VERSION};
+
+/// A listener whose port is bound.
+struct Bound {
+    port: Port,
+    entrance: Arc<Entrance>,
+    start: Start,
+}
 
 /// Runs the broker until a signal stops it.
 pub fn serve(source: Source) -> Result<(), Error> {
     let options = source.read()?;
-    process::start_logging(options.log_level, options.log_format);
+    let log = Log::start(options.log_level, options.log_format);
     process::start_returning_memory().map_err(Error::SetUp)?;
     let max_connections = process::raise_file_limit().map_err(Error::SetUp)?;
     let runtime = process::runtime(options.threads).map_err(Error::SetUp)?;
+    // From here on, a reload that comes early waits for its turn.
+    let hangups = runtime.block_on(async { signal(SignalKind::hangup()) }).map_err(Error::SetUp)?;
 
-    // A taken port is reported before a recovery that may be long, but no port listens until after it.
-    let mut ports = Vec::new();
-    for (name, address, start) in protocols::listeners(&options.listeners) {
-        if let Some(address) = address.on(options.listeners.bind) {
-            ports.push((Port::bind(name, address)?, start));
-        }
-    }
+    // Faults are reported before a recovery that may be long, but no port listens until after it.
+    let tls = tls::Acceptor::load(&options.tls)?.map(watch::Sender::new);
+    let verifier = tokens::verifier(&options.jwt)?;
+    let listeners = bind(&options)?;
     let data_dir = options.data_dir()?;
-    let broker = Broker::open(&data_dir, options.limits.settings()?, protocols::FORMATS.into())?;
+    let broker = open(&data_dir, &options)?;
 
-    let served = runtime.block_on(serve_until_signal(ports, &broker, &data_dir, max_connections));
+    broker.set_token_verifier(verifier);
+    let entrances = listeners.iter().map(|listener| listener.entrance.clone()).collect();
+    let live = Live { source, first: options, log, broker: broker.clone(), entrances, tls };
+    live.import_definitions(&live.first)?;
+    live.name_anonymous_users(&live.first);
+
+    let served = runtime.block_on(async {
+        let stop = stop_signal().map_err(Error::SetUp)?;
+        let tasks = listen(listeners, &live, &data_dir, max_connections)?;
+        tokio::select! {
+            () = stop => {}
+            () = reload_on(hangups, live.into()) => {}
+        }
+        tracing::info!("stopping");
+        tasks.stop().await;
+        Ok(())
+    });
     drop(runtime);
     served.and(broker.close().map_err(Error::Close))
 }
 
-async fn serve_until_signal(
-    ports: Vec<(Port, Start)>,
-    broker: &Broker,
-    data_dir: &Path,
-    max_connections: usize,
-) -> Result<(), Error> {
-    let mut terminate = signal(SignalKind::terminate()).map_err(Error::SetUp)?;
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::SetUp)?;
-    let listeners = ports.into_iter().map(|(port, start)| Ok((port.listen()?, start)));
+fn bind(options: &Options) -> Result<Vec<Bound>, Error> {
+    let mut listeners = Vec::new();
+    for Plan { name, protocol, address, is_tls, start, .. } in protocols::listeners(options) {
+        let Some(address) = address.on(options.listeners.bind) else { continue };
+        if is_tls && options.tls.tls_certificate.is_none() {
+            return Err(Error::needs(name, "tls_certificate"));
+        }
+        let port = Port::bind(name, address)?;
+        let (address, is_for_operators) = (Some(port.address), protocol == "http");
+        let entrance = Entrance { name, protocol, address, is_tls, is_for_operators, ..Entrance::default() }.into();
+        listeners.push(Bound { port, entrance, start });
+    }
+    Ok(listeners)
+}
+
+fn open(data_dir: &Path, options: &Options) -> Result<Broker, Error> {
+    let settings = Settings { first_user: options.users.first_user()?, ..options.limits.settings()? };
+    let broker = Broker::open(data_dir, settings, protocols::FORMATS.into())?;
+    if let Some(user) = broker.settings().first_user.as_ref().filter(|user| !broker.has_user(&user.name)) {
+        tracing::warn!(?user, "default_user counts only in a new data folder, so this user was not made");
+    }
+    Ok(broker)
+}
+
+fn listen(listeners: Vec<Bound>, live: &Live, data_dir: &Path, max_connections: usize) -> Result<Tasks, Error> {
+    let listeners = listeners.into_iter().map(|Bound { port, entrance, start }| Ok((port.listen()?, entrance, start)));
     let listeners = listeners.collect::<Result<Vec<_>, Error>>()?;
 
-    let tasks = Tasks::default();
+    let (broker, tasks) = (&live.broker, Tasks::default());
     let adapters = Adapters::new(broker);
+    let http = Arc::new(http::Server::new(broker.clone(), live.entrances.clone()));
     let mut lines = format!("{PRODUCT} {VERSION}\n  {:10} {}\n", "data", data_dir.display());
-    let entrances: Arc<[_]> = listeners.iter().map(|(listener, _)| entrance(listener)).collect();
-    for ((listener, start), entrance) in listeners.into_iter().zip(entrances.iter().cloned()) {
+    for (listener, entrance, start) in listeners {
         lines += &format!("  {:10} {}\n", listener.name, listener.address);
-        let services =
-            Services { broker: broker.clone(), tasks: tasks.clone(), entrance, entrances: entrances.clone() };
-        let service = start(services, &adapters);
-        tasks.spawn_until_stop(listener.accept_all(service, tasks.clone(), max_connections));
+        let tls = live.tls.as_ref().filter(|_| entrance.is_tls).map(watch::Sender::subscribe);
+        let services = Services { broker: broker.clone(), tasks: tasks.clone(), entrance, http: http.clone(), tls };
+        tasks.spawn_until_stop(listener.accept_all(start(services, &adapters), tasks.clone(), max_connections));
     }
     // The broker is of use even if nobody reads its output.
     _ = writeln!(io::stdout(), "{lines}Ready. Stop with Ctrl-C.");
     tracing::info!(memory_limit = broker.settings().memory_limit, max_connections, "started");
-
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
-    tracing::info!("stopping");
-    tasks.stop().await;
-    Ok(())
+    Ok(tasks)
 }
 
-fn entrance(listener: &Listener) -> Arc<Entrance> {
-    let (name, address) = (listener.name, Some(listener.address));
-    let protocol = name.trim_start_matches("web-");
-    Entrance { name, protocol, address, is_for_operators: protocol == "http", ..Entrance::default() }.into()
+/// The signals are caught from this call on, whenever the result is awaited.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+async fn reload_on(mut hangups: Signal, live: Arc<Live>) {
+    while hangups.recv().await.is_some() {
+        let live = live.clone();
+        _ = tokio::task::spawn_blocking(move || live.reload()).await;
+    }
 }

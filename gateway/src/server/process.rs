@@ -6,6 +6,8 @@ use std::time::Duration;
 use std::{io, thread};
 use tokio::runtime::{Builder, Runtime};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Registry, reload};
 
 /// Descriptors that clients can't take, so that the store can always open its next file.
 const RESERVED_FILES: u64 = 256;
@@ -13,11 +15,22 @@ const RETURN_MEMORY_EVERY: Duration = Duration::from_millis(500);
 /// Turns between two looks at the sockets. A turn can be a whole batch, so tokio's 61 would keep quiet clients waiting.
 const EVENT_INTERVAL: u32 = 16;
 
-pub fn start_logging(level: LevelFilter, format: LogFormat) {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).log_internal_errors(false);
-    match format {
-        LogFormat::Text => log.with_target(false).init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
+pub struct Log(reload::Handle<LevelFilter, Registry>);
+
+impl Log {
+    pub fn start(level: LevelFilter, format: LogFormat) -> Log {
+        let (filter, handle) = reload::Layer::new(level);
+        let log = tracing_subscriber::registry().with(filter);
+        let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+        match format {
+            LogFormat::Text => log.with(lines.with_target(false)).init(),
+            LogFormat::Json => log.with(lines.json().flatten_event(true)).init(),
+        }
+        Log(handle)
+    }
+
+    pub fn set_level(&self, level: LevelFilter) {
+        self.0.reload(level).expect("the log lasts as long as the process");
     }
 }
 

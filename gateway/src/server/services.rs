@@ -1,12 +1,16 @@
 //! What a listener does with a new socket.
+//!
+//! Each handshake has a task of its own, so that the connection's does not keep room for it.
 
 use super::Tasks;
-use crate::transport::Plain;
 use crate::transport::websocket::{self, Dialect};
-use crate::{connection, http};
+use crate::transport::{Plain, Socket};
+use crate::{connection, http, tls};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 use tokio::time::timeout;
 use trivium_core::Broker;
 use trivium_core::session::{Entrance, Peer, Protocol};
@@ -18,39 +22,85 @@ pub struct Services {
     pub(super) broker: Broker,
     pub(super) tasks: Tasks,
     pub(super) entrance: Arc<Entrance>,
-    pub(super) entrances: Arc<[Arc<Entrance>]>,
+    /// One for all listeners.
+    pub(super) http: Arc<http::Server>,
+    /// For a TLS listener.
+    pub(super) tls: Option<watch::Receiver<tls::Acceptor>>,
+}
+
+/// Takes a socket whose TLS handshake, if it has one, is done.
+trait Handler: Send + Sync + 'static {
+    fn start(&self, socket: impl Socket, peer: Peer, tasks: &Tasks);
 }
 
 impl Services {
     pub fn tcp<P: Protocol>(self, protocol: &Arc<P>) -> Service {
-        let protocol = protocol.clone();
-        Box::new(move |socket, address| {
-            let peer = Peer::new(address, self.entrance.clone());
-            self.tasks.spawn(connection::drive(protocol.clone(), Plain(socket), peer, self.tasks.clone()));
-        })
+        self.serve(Direct(protocol.clone()))
     }
 
     pub fn websocket<P: Protocol>(self, protocol: &Arc<P>, dialect: &'static Dialect) -> Service {
-        let protocol = protocol.clone();
         let patience = self.broker.settings().handshake_timeout;
+        self.serve(OverWebSocket { protocol: protocol.clone(), dialect, patience })
+    }
+
+    pub fn http(self) -> Service {
+        let server = self.http.clone();
+        self.serve(server)
+    }
+
+    fn serve(self, handler: impl Handler) -> Service {
+        let Services { broker, tasks, entrance, tls, .. } = self;
+        let (handler, patience) = (Arc::new(handler), broker.settings().handshake_timeout);
         Box::new(move |socket, address| {
-            let (protocol, tasks) = (protocol.clone(), self.tasks.clone());
-            let peer = Peer::new(address, self.entrance.clone());
-            // The handshake has a task of its own, so that the connection's does not keep room for it.
-            self.tasks.spawn_until_stop(async move {
-                match timeout(patience, websocket::accept(socket, peer, dialect)).await {
-                    Ok(Some((socket, peer))) => tasks.spawn(connection::drive(protocol, socket, peer, tasks.clone())),
-                    Ok(None) => {}
-                    Err(_) => tracing::warn!(peer = %address, "the WebSocket handshake took too long"),
+            let peer = Peer::new(address, entrance.clone());
+            let Some(tls) = &tls else { return handler.start(socket, peer, &tasks) };
+            let (acceptor, handler, others) = (tls.borrow().clone(), handler.clone(), tasks.clone());
+            tasks.spawn_until_stop(async move {
+                match timeout(patience, acceptor.accept(socket)).await {
+                    Ok(Ok((socket, certificate_name))) => {
+                        handler.start(socket, Peer { certificate_name, ..peer }, &others);
+                    }
+                    // A check of whether the port is open.
+                    Ok(Err(error)) if error.kind() == std::io::ErrorKind::UnexpectedEof => {}
+                    Ok(Err(why)) => tracing::warn!(peer = %address, %why, "a TLS handshake failed"),
+                    Err(_) => tracing::warn!(peer = %address, "a TLS handshake took too long"),
                 }
             });
         })
     }
+}
 
-    pub fn http(self) -> Service {
-        let server = http::Server::new(self.broker, self.entrances);
-        Box::new(move |socket, address| {
-            self.tasks.spawn_until_stop(server.serve(socket, Peer::new(address, self.entrance.clone())))
-        })
+struct Direct<P>(Arc<P>);
+
+impl<P: Protocol> Handler for Direct<P> {
+    fn start(&self, socket: impl Socket, peer: Peer, tasks: &Tasks) {
+        tasks.spawn(connection::drive(self.0.clone(), Plain(socket), peer, tasks.clone()));
+    }
+}
+
+struct OverWebSocket<P> {
+    protocol: Arc<P>,
+    dialect: &'static Dialect,
+    patience: Duration,
+}
+
+impl<P: Protocol> Handler for OverWebSocket<P> {
+    fn start(&self, socket: impl Socket, peer: Peer, tasks: &Tasks) {
+        let OverWebSocket { dialect, patience, .. } = *self;
+        let (protocol, address, others) = (self.protocol.clone(), peer.address, tasks.clone());
+        tasks.spawn_until_stop(async move {
+            match timeout(patience, websocket::accept(socket, peer, dialect)).await {
+                Ok(Some((socket, peer))) => others.spawn(connection::drive(protocol, socket, peer, others.clone())),
+                Ok(None) => {}
+                Err(_) => tracing::warn!(peer = %address, "the WebSocket handshake took too long"),
+            }
+        });
+    }
+}
+
+impl Handler for Arc<http::Server> {
+    fn start(&self, socket: impl Socket, peer: Peer, tasks: &Tasks) {
+        // A browser shows its certificate for any site's page, so here one is never a login.
+        tasks.spawn_until_stop(self.serve(socket, Peer { certificate_name: None, ..peer }));
     }
 }

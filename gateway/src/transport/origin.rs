@@ -12,11 +12,18 @@ pub fn is_from_elsewhere(name: &str, value: &[u8]) -> bool {
     }
 }
 
+/// Whether a web page makes the request, and it comes from another host than the one that it asks.
+pub fn is_cross_site(origin: Option<&[u8]>, host: Option<&[u8]>) -> bool {
+    let name = |value: &[u8]| Some(Uri::try_from(value).ok()?.host()?.to_ascii_lowercase());
+    origin.is_some_and(|origin| name(origin).is_none_or(|origin| Some(origin) != host.and_then(name)))
+}
+
 fn is_loopback(host: &str) -> bool {
-    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(address) => address.to_canonical().is_loopback(),
-        Err(_) => host.rsplit('.').next().is_some_and(|domain| domain.eq_ignore_ascii_case("localhost")),
-    }
+    is_loopback_address(host) || host.rsplit('.').next().is_some_and(|domain| domain.eq_ignore_ascii_case("localhost"))
+}
+
+pub fn is_loopback_address(host: &str) -> bool {
+    host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 #[cfg(test)]

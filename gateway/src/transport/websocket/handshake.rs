@@ -33,6 +33,7 @@ enum Refusal {
 struct Upgrade {
     response: String,
     is_from_elsewhere: bool,
+    is_cross_site: bool,
 }
 
 /// Returns nothing if the client left or was refused.
@@ -49,8 +50,11 @@ pub async fn accept<S: Socket>(mut socket: S, peer: Peer, dialect: &Dialect) -> 
     match answer {
         Ok(upgrade) => {
             socket.write_all(upgrade.response.as_bytes()).await.ok()?;
+            socket.flush().await.ok()?;
+            // A browser shows its certificate for any site's page.
+            let certificate_name = peer.certificate_name.filter(|_| !upgrade.is_cross_site);
             let is_local = peer.is_local && !upgrade.is_from_elsewhere;
-            Some((WebSocket::new(Plain(socket), address, dialect.framing), Peer { is_local, ..peer }))
+            Some((WebSocket::new(Plain(socket), address, dialect.framing), Peer { is_local, certificate_name, ..peer }))
         }
         Err(why) => {
             tracing::warn!(peer = %address, %why, "refused a WebSocket handshake");
@@ -99,6 +103,7 @@ fn upgrade(headers: &[Header<'_>], dialect: &Dialect) -> Result<Upgrade, Refusal
              Sec-WebSocket-Accept: {proof}\r\n{subprotocol}\r\n"
         ),
         is_from_elsewhere: headers.iter().any(|header| origin::is_from_elsewhere(header.name, header.value)),
+        is_cross_site: origin::is_cross_site(items(headers, "origin").next(), items(headers, "host").next()),
     })
 }
 
