@@ -180,6 +180,11 @@ impl Message {
         self.0.slice.len()
     }
 
+    /// Whether anything else holds it.
+    pub(crate) fn is_shared(&self) -> bool {
+        ThinArc::strong_count(&self.0) > 1
+    }
+
     pub(crate) fn as_draft(&self) -> Draft<'_> {
         let (format, properties) = (self.head().format, self.part(3));
         Draft { label: self.label(), format, properties, body: self.body(), ..Draft::default() }

@@ -217,7 +217,8 @@ impl Bench {
         let due: Vec<_> =
             self.waiting.iter().filter(|known| known.held_until <= self.now).take(prefetch as usize).copied().collect();
         let got = taken.entries.iter().map(|entry| (number_of(entry.message.as_ref().unwrap()), entry.returns));
-        assert_eq!(got.collect::<Vec<_>>(), due.iter().map(|known| (known.number, known.returns)).collect::<Vec<_>>());
+        assert_eq!(taken.entries.len(), due.len());
+        got.zip(&due).for_each(|(got, known)| assert_eq!(got, (known.number, known.returns)));
         assert!(taken.entries.iter().all(|entry| entry.returns == 0 || entry.redelivered));
         due.iter().for_each(|known| assert!(self.waiting.remove(known)));
         self.unsettled.extend((taken.first_receipt..).zip(due));
