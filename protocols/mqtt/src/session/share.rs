@@ -7,7 +7,7 @@ use super::connection::Connection;
 use super::lifetime::{queue_expiry, session_queue};
 use super::subscribe::binding;
 use crate::codec::{Fault, Reason, topic};
-use trivium_core::{Completion, ErrorKind, Filter, Qos, QueueRole, QueueSpec, SubscriptionId};
+use trivium_core::{Action, Completion, ErrorKind, Filter, Qos, QueueRole, QueueSpec, SubscriptionId};
 
 pub struct Share {
     /// `$share/GROUP/FILTER`.
@@ -79,8 +79,11 @@ impl Connection {
             ..QueueSpec::default()
         };
         let mut attempt = || {
-            let queue = self.channel.ensure_queue(spec.clone())?;
-            self.consume(&queue.name)
+            // A queue that its maker may not consume from would be left behind.
+            if self.client.may_use_queue(Action::Read, &spec.name) {
+                self.channel.ensure_queue(spec.clone())?;
+            }
+            self.consume(&spec.name)
         };
         match attempt() {
             // The old queue expired between the two steps. A new one has no expiry yet.

@@ -38,7 +38,8 @@ pub fn put_properties(out: &mut Vec<u8>, delivery: &Delivery, client: &Client) {
             property::put(out, property::MESSAGE_EXPIRY, Value::Number(seconds));
         }
         let neutral = client.properties(message);
-        let reply_key = || Some(client.reply_topic_of_address(neutral.reply_to.as_deref()?).into());
+        let reply_to = neutral.reply_to.as_deref().filter(|_| !neutral.reply_is_barred);
+        let reply_key = || Some(client.reply_topic_of_address(reply_to?).into());
         put_neutral(out, &neutral, neutral.reply_topic.clone().or_else(reply_key).as_deref());
     }
     if let Some(count) = delivery.delivery_count {
