@@ -4,6 +4,7 @@
 mod clients;
 mod harness;
 
+mod access;
 mod amqp;
 mod cross;
 mod durability;

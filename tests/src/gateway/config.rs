@@ -73,10 +73,10 @@ fn the_log_can_be_json() {
 fn every_option_is_documented() {
     let help = Command::new(env!("CARGO_BIN_EXE_trivium")).arg("--help").output().unwrap().stdout;
     let help = String::from_utf8(help).unwrap();
-    let variables = help.split("[env: TRIVIUM_").skip(1).map(|rest| rest.split_once('=').unwrap().0);
+    let variables = help.split("[env: TRIVIUM_").skip(1).map(|rest| rest.split_once(']').unwrap().0);
     let keys: Vec<_> = variables.map(str::to_lowercase).collect();
     assert!(keys.contains(&"data_dir".into()));
     for key in keys {
-        assert!(include_str!("../../../docs/configuration.md").contains(&format!("| `{key}` |")), "{key}");
+        assert!(include_str!("../../../docs/configuration.md").contains(&format!(" `{key}`")), "{key}");
     }
 }

@@ -5,7 +5,7 @@ mod health;
 mod listeners;
 mod signals;
 mod slow_clients;
-mod websocket;
+pub mod websocket;
 
 use crate::harness::soon;
 use std::net::SocketAddr;
@@ -13,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 /// Sends `request`, and returns all that comes back before the broker closes the connection.
-async fn answer_to(address: SocketAddr, request: impl AsRef<[u8]>) -> String {
+pub async fn answer_to(address: SocketAddr, request: impl AsRef<[u8]>) -> String {
     let mut socket = TcpStream::connect(address).await.unwrap();
     soon(socket.write_all(request.as_ref())).await.unwrap();
     let mut answer = Vec::new();

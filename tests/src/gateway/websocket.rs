@@ -10,7 +10,7 @@ use tokio_websockets::{ClientBuilder, CloseCode, Message, WebSocketStream};
 type Socket = WebSocketStream<TcpStream>;
 
 /// Returns the subprotocol too, if the broker chose one.
-async fn open(address: SocketAddr, host_and_path: &str, headers: &[(&str, &str)]) -> (Socket, Option<String>) {
+pub async fn open(address: SocketAddr, host_and_path: &str, headers: &[(&str, &str)]) -> (Socket, Option<String>) {
     let mut builder = ClientBuilder::new().uri(&format!("ws://{host_and_path}")).unwrap();
     for (name, value) in headers {
         builder = builder.add_header(name.parse().unwrap(), value.parse().unwrap()).unwrap();
@@ -29,8 +29,18 @@ impl WebStomp {
     }
 
     async fn greet(broker: &Broker, host_and_path: &str, headers: &[(&str, &str)]) -> (WebStomp, String) {
+        WebStomp::greet_with(broker, host_and_path, headers, "login:guest\npasscode:guest\n").await
+    }
+
+    /// `login` is the lines of the CONNECT frame that say who it is.
+    pub async fn greet_with(
+        broker: &Broker,
+        host_and_path: &str,
+        headers: &[(&str, &str)],
+        login: &str,
+    ) -> (WebStomp, String) {
         let mut client = WebStomp(open(broker.web_stomp(), host_and_path, headers).await.0);
-        client.send("CONNECT\naccept-version:1.2\nlogin:guest\npasscode:guest\n\n\0").await;
+        client.send(&format!("CONNECT\naccept-version:1.2\n{login}\n\0")).await;
         let answer = client.text().await;
         (client, answer)
     }

@@ -1,6 +1,6 @@
 //! A running broker.
 
-use super::{Launch, PATIENCE};
+use super::{Launch, PATIENCE, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
@@ -52,6 +52,15 @@ impl Broker {
         self.addresses.keys().map(String::as_str).collect()
     }
 
+    pub fn address(&self, listener: &str) -> SocketAddr {
+        self.addresses[listener]
+    }
+
+    /// Sends this listener's clients to another address, such as a tunnel's.
+    pub fn redirect(&mut self, listener: &str, to: SocketAddr) {
+        self.addresses.insert(listener.into(), to);
+    }
+
     pub fn amqp(&self) -> SocketAddr {
         self.addresses["amqp"]
     }
@@ -92,6 +101,21 @@ impl Broker {
     /// Sends a signal, and returns at once.
     pub fn signal(&self, signal: Signal) {
         kill_process(self.pid(), signal).unwrap();
+    }
+
+    /// Changes a file that [`Launch::file`] made.
+    pub fn rewrite(&self, variable: &str, text: &str) {
+        fs::write(self.launch.path_for(variable), text).unwrap();
+    }
+
+    /// Sends SIGHUP, and returns what it logs until it has reloaded or refused to.
+    pub async fn reload(&self) -> String {
+        let before = self.log().len();
+        self.signal(Signal::HUP);
+        let is_over =
+            async || ["reloaded", "the reload changed nothing"].iter().any(|end| self.log()[before..].contains(end));
+        eventually("the reload is over", is_over).await;
+        self.log().split_off(before)
     }
 
     /// Blocks until the process has ended.

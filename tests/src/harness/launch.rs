@@ -34,9 +34,18 @@ impl Launch {
 
     /// Gives the broker a configuration file with this text.
     pub fn config(self, toml: &str) -> Launch {
-        let path = self.folder.path().join("trivium.toml");
-        fs::write(&path, toml).unwrap();
-        self.env("TRIVIUM_CONFIG", path.to_str().unwrap())
+        self.file("TRIVIUM_CONFIG", toml)
+    }
+
+    /// Sets a variable to the path of a file with this text. [`Broker::rewrite`] changes the file.
+    pub fn file(self, variable: &str, text: &str) -> Launch {
+        let path = self.path_for(variable);
+        fs::write(&path, text).unwrap();
+        self.env(variable, path.to_str().unwrap())
+    }
+
+    pub(super) fn path_for(&self, variable: &str) -> PathBuf {
+        self.folder.path().join(if variable == "TRIVIUM_CONFIG" { "trivium.toml" } else { variable })
     }
 
     pub fn data_dir(&self) -> PathBuf {
