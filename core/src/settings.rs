@@ -39,6 +39,13 @@ impl std::fmt::Debug for FirstUser {
     }
 }
 
+impl Settings {
+    /// The bytes that must stay free on a disk of this size.
+    pub fn free_limit_on(&self, disk_size: u64) -> u64 {
+        self.disk_free_limit.unwrap_or((64 * MIB as u64).min(disk_size / 4))
+    }
+}
+
 impl Default for Settings {
     fn default() -> Settings {
         Settings {

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UserSpec {
@@ -68,7 +68,10 @@ pub(crate) struct Account {
 
 /// Counts what [`Limits`] limit.
 #[derive(Default)]
-pub(crate) struct Usage([AtomicU32; 3]);
+pub(crate) struct Usage {
+    now: [AtomicU32; 3],
+    ever: [AtomicU64; 3],
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Counted {
@@ -79,15 +82,21 @@ pub(crate) enum Counted {
 
 impl Usage {
     pub fn of(&self, what: Counted) -> u32 {
-        self.0[what as usize].load(Relaxed)
+        self.now[what as usize].load(Relaxed)
+    }
+
+    /// How many there have been since the broker started.
+    pub fn ever(&self, what: Counted) -> u64 {
+        self.ever[what as usize].load(Relaxed)
     }
 
     pub fn add(&self, what: Counted) {
-        self.0[what as usize].fetch_add(1, Relaxed);
+        self.ever[what as usize].fetch_add(1, Relaxed);
+        self.now[what as usize].fetch_add(1, Relaxed);
     }
 
     pub fn remove(&self, what: Counted) {
-        self.0[what as usize].fetch_sub(1, Relaxed);
+        self.now[what as usize].fetch_sub(1, Relaxed);
     }
 
     /// Refuses one more. `holder` is "user" or "vhost".

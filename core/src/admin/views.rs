@@ -4,7 +4,7 @@ use crate::client::Presence;
 use crate::clock::Millis;
 use crate::queue::Queue;
 use crate::routing::{Exchange, Route};
-use crate::session::{Entrance, Traffic, TrafficCounts};
+use crate::session::{Entrance, TrafficCounts};
 use crate::vhost::Vhost;
 use crate::{
     AckMode, Binding, Broker, ChannelFacts, Counters, Destination, Eviction, ExchangeSpec, Policy, QueueSpec, Result,
@@ -44,6 +44,8 @@ pub struct ConsumerView {
     pub priority: i32,
     pub exclusive: bool,
     pub is_active: bool,
+    /// Milliseconds that a delivery may stay unsettled, or zero for any time.
+    pub timeout: u64,
     pub unsettled: u32,
 }
 
@@ -187,6 +189,7 @@ fn view_queue(queue: &Queue) -> QueueView {
             priority: terms.priority,
             exclusive: terms.exclusive,
             is_active,
+            timeout: terms.timeout,
             unsettled,
         })),
     })
@@ -216,12 +219,6 @@ fn view_routes(mut routes: Vec<Arc<Route>>) -> Vec<BindingView> {
 fn view_connection(presence: &Presence, is_short: bool) -> ConnectionView {
     let details = presence.details.lock();
     let channels: Vec<_> = details.channels.iter().map(|inbox| inbox.view()).collect();
-    let traffic = Traffic::default();
-    channels
-        .iter()
-        .map(|channel| channel.traffic)
-        .chain(details.rare.iter().map(|rare| rare.traffic.counts()))
-        .for_each(|counts| traffic.add(counts));
     ConnectionView {
         id: presence.id,
         vhost: presence.principal.vhost.clone(),
@@ -233,7 +230,7 @@ fn view_connection(presence: &Presence, is_short: bool) -> ConnectionView {
         is_blocked: is_short && presence.is_held.load(Relaxed),
         version: presence.version.each_ref().map(|number| number.load(Relaxed)),
         client_properties: details.rare.as_ref().map(|rare| rare.client_properties.clone()).unwrap_or_default(),
-        traffic: traffic.counts(),
+        traffic: details.traffic(),
         exchanges: details.rare.as_ref().map(|rare| rare.exchanges.to_vec()).unwrap_or_default(),
         channels,
     }

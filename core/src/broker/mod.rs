@@ -93,6 +93,7 @@ impl Drop for Shared {
 impl Broker {
     /// Recovers what `directory` holds (making it if need be) and starts the broker's own threads.
     pub fn open(directory: &Path, settings: Settings, formats: Vec<Format>) -> Result<Broker, OpenError> {
+        let formats = [formats, vec![Format::NEUTRAL]].concat();
         let shared = Arc::new(recovery::recover(Arc::new(Directory::lock(directory)?), settings, formats)?);
         let mut scribe = Scribe::start(shared.node.clone(), shared.disk.clone(), SEGMENT_SIZE)?;
         shared.resume();

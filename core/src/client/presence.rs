@@ -4,7 +4,7 @@ use super::inbox::Inbox;
 use crate::access::Principal;
 use crate::catalog::Id;
 use crate::clock::Millis;
-use crate::session::{Entrance, Traffic};
+use crate::session::{Entrance, Traffic, TrafficCounts};
 use crate::{Eviction, Table};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -49,6 +49,16 @@ pub(crate) struct RareDetails {
     /// Those that it has published to.
     pub exchanges: SmallVec<[Id; 2]>,
     pub token_expires_at: Option<Millis>,
+}
+
+impl Details {
+    /// Of all the channels that it has had.
+    pub fn traffic(&self) -> TrafficCounts {
+        let sum = Traffic::default();
+        let parts = self.channels.iter().map(|inbox| &inbox.traffic).chain(self.rare.iter().map(|rare| &rare.traffic));
+        parts.for_each(|part| sum.add(part.counts()));
+        sum.counts()
+    }
 }
 
 impl Presence {

@@ -1,6 +1,7 @@
 //! The neutral form through which properties pass from one protocol to another.
 
 use super::{Table, Text};
+use serde::{Deserialize, Serialize};
 
 /// Names the protocol whose encoding a message's properties are in. The numbers are stored on disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,9 +19,15 @@ pub struct Format {
     pub read: for<'a> fn(&'a [u8]) -> Properties<'a>,
 }
 
+impl Format {
+    /// The neutral form itself, for publishers that have no encoding of their own.
+    pub const NEUTRAL: Format =
+        Format { id: FormatId(4), read: |bytes| postcard::from_bytes(bytes).unwrap_or_default() };
+}
+
 /// Everything that any protocol can say about a message. No length or encoding is promised: each adapter makes
-/// what it writes legal for its own clients.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// what it writes legal for its own clients. The order of the fields is part of the storage format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Properties<'a> {
     pub content_type: Option<Text<'a>>,
     pub content_encoding: Option<Text<'a>>,
@@ -48,4 +55,11 @@ pub struct Properties<'a> {
     pub app_id: Option<Text<'a>>,
     pub cluster_id: Option<Text<'a>>,
     pub headers: Table<'a>,
+}
+
+impl Properties<'_> {
+    /// In [`Format::NEUTRAL`].
+    pub fn encode(&self) -> Vec<u8> {
+        crate::encoding::to_bytes(self)
+    }
 }

@@ -13,7 +13,6 @@ use std::time::Duration;
 /// compaction then still have room to free more.
 const RESERVE: &str = "reserve";
 const RESERVE_SIZE: u64 = 16 << 20;
-const FREE_LIMIT: u64 = 64 << 20;
 const RETRY: Duration = Duration::from_millis(200);
 
 pub(crate) struct Scribe {
@@ -70,7 +69,7 @@ impl Scribe {
 
     fn watch_disk(&mut self) {
         let (free, total) = self.disk.space().map_or((u64::MAX, u64::MAX), |space| (space.free, space.total));
-        let limit = self.node.settings.disk_free_limit.unwrap_or(FREE_LIMIT.min(total / 4));
+        let limit = self.node.settings.free_limit_on(total);
         let reserve = RESERVE_SIZE.min(total / 8);
         let level = match self.is_failing {
             _ if free < limit / 2 => Level::Exhausted,

@@ -17,6 +17,11 @@ pub fn session_queue(client_id: &str) -> String {
     format!("mqtt-subscription-{client_id}qos1")
 }
 
+/// The reverse of [`session_queue`].
+pub fn client_id_of(queue: &str) -> Option<&str> {
+    queue.strip_prefix("mqtt-subscription-")?.strip_suffix("qos1")
+}
+
 /// A session expiry interval as a queue's.
 pub fn queue_expiry(seconds: u32) -> Option<u64> {
     (seconds != u32::MAX).then_some(u64::from(seconds) * 1000)

@@ -17,6 +17,7 @@ mod share;
 mod subscribe;
 mod will;
 
+pub use lifetime::{client_id_of, session_queue};
 pub use publish::apply_prefix;
 
 use crate::Common;
