@@ -8,9 +8,10 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use std::task::Waker;
+use std::future::poll_fn;
+use std::task::{Poll, Waker};
 use trivium_core::session::Peer;
-use trivium_core::{Client, Credentials, Error, User};
+use trivium_core::{Channel, Client, Credentials, Error, User};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tag {
@@ -116,5 +117,18 @@ impl Operator {
     /// Acts in a vhost under the user's permissions there.
     pub fn client(&self, vhost: &str) -> Result<Client> {
         Ok(self.api.broker.connect(self.user.clone(), vhost, Waker::noop().clone())?)
+    }
+
+    /// For work that does not wait to be woken.
+    pub fn channel(&self, vhost: &str) -> Result<Channel> {
+        Ok(self.client(vhost)?.open_channel(Waker::noop().clone()))
+    }
+
+    /// With a channel that wakes the calling task.
+    pub async fn open(&self, vhost: &str) -> Result<(Client, Channel)> {
+        let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+        let client = self.client(vhost)?;
+        let channel = client.open_channel(waker);
+        Ok((client, channel))
     }
 }

@@ -8,6 +8,9 @@ mod extract;
 mod gate;
 mod json;
 mod listing;
+mod message;
+mod metrics;
+mod rates;
 mod resources;
 
 pub use definitions::import_file;
@@ -27,6 +30,7 @@ use std::future::poll_fn;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Instant;
 use trivium_core::session::{Entrance, Peer};
 use trivium_core::{Broker, Completion};
 
@@ -40,6 +44,10 @@ pub struct Api(Arc<Shared>);
 pub struct Shared {
     pub broker: Broker,
     pub entrances: Arc<[Arc<Entrance>]>,
+    rates: rates::Rates,
+    /// As in RabbitMQ, `name@host`.
+    node: String,
+    started: Instant,
 }
 
 impl Deref for Api {
@@ -83,9 +91,13 @@ impl Server {
     pub fn new(broker: Broker, entrances: Arc<[Arc<Entrance>]>) -> Server {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(broker.settings().handshake_timeout).max_buf_size(MAX_HEAD);
-        let api = Api(Arc::new(Shared { broker, entrances }));
+        let node = format!("trivium@{}", sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into()));
+        let api =
+            Api(Arc::new(Shared { rates: rates::Rates::default(), node, started: Instant::now(), broker, entrances }));
+        tokio::spawn(rates::keep_sampling(api.clone()));
         let routes = Router::new()
             .nest("/api", resources::routes(&api))
+            .merge(metrics::routes())
             .method_not_allowed_fallback(async || ApiError::wrong_method())
             .with_state(api);
         Server { http, routes: forgiving_a_last_slash(routes).layer(middleware::from_fn(browsers::guard)) }

@@ -107,12 +107,17 @@ impl BindingItem {
 
     pub fn into_binding(self) -> Result<Binding, String> {
         let destination = match self.destination_type.as_str() {
-            "queue" => Destination::Queue(self.destination),
-            "exchange" => Destination::Exchange(self.destination),
+            "queue" => Destination::Queue(self.destination.clone()),
+            "exchange" => Destination::Exchange(self.destination.clone()),
             _ => return Err("destination_type must be queue or exchange".into()),
         };
+        let source = self.source.clone();
+        self.between(source, destination)
+    }
+
+    pub fn between(self, source: String, destination: Destination) -> Result<Binding, String> {
         let key = short("routing_key", self.routing_key)?.into_bytes();
-        Ok(Binding { source: self.source, destination, key, arguments: self.arguments.0, filter: None })
+        Ok(Binding { source, destination, key, arguments: self.arguments.0, filter: None })
     }
 }
 

@@ -13,8 +13,7 @@ use axum::{Extension, Json, Router};
 use trivium_core::Error;
 
 pub fn routes() -> Router<Api> {
-    let paths = ["/definitions", "/definitions/{vhost}", "/all-configuration"];
-    paths.into_iter().fold(Router::new(), |routes, path| routes.route(path, get(show).post(add)))
+    super::at_each(&["/definitions", "/definitions/{vhost}", "/all-configuration"], get(show).post(add))
 }
 
 async fn show(State(api): State<Api>, Path(Within { vhost }): Path<Within>) -> Result<Response> {

@@ -1,5 +1,6 @@
 //! Virtual hosts.
 
+use super::overview::Contents;
 use super::users;
 use crate::http::Api;
 use crate::http::auth::{Operator, Tag};
@@ -7,6 +8,7 @@ use crate::http::definitions::VhostItem;
 use crate::http::error::Result;
 use crate::http::extract::{Body, Path};
 use crate::http::listing::{Listing, Row};
+use crate::http::rates::{Depth, Stats};
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -27,6 +29,10 @@ pub fn administration() -> Router<Api> {
 struct VhostRow {
     #[serde(flatten)]
     item: VhostItem,
+    cluster_state: serde_json::Value,
+    #[serde(flatten)]
+    depth: Depth,
+    message_stats: Stats,
 }
 
 impl Row for VhostRow {
@@ -35,8 +41,14 @@ impl Row for VhostRow {
     }
 }
 
-fn row(_api: &Api, spec: &VhostSpec) -> VhostRow {
-    VhostRow { item: VhostItem::of(spec) }
+fn row(api: &Api, spec: &VhostSpec) -> VhostRow {
+    let Contents { depth, message_stats, .. } = Contents::of(api, [&*spec.name]);
+    VhostRow {
+        item: VhostItem::of(spec),
+        cluster_state: serde_json::json!({&api.node: "running"}),
+        depth,
+        message_stats,
+    }
 }
 
 async fn list(operator: Operator, listing: Listing) -> Result<Response> {

@@ -1,0 +1,105 @@
+//! AMQP's channels.
+
+use super::connections::{self, Reference};
+use super::{at_each, consumers, queues};
+use crate::http::Api;
+use crate::http::auth::Operator;
+use crate::http::error::{ApiError, Result};
+use crate::http::extract::{Path, Within};
+use crate::http::listing::{Listing, Row};
+use crate::http::rates::Stats;
+use axum::Router;
+use axum::response::Response;
+use axum::routing::get;
+use serde::Serialize;
+use std::collections::{BTreeSet, HashMap};
+use trivium_core::{ConnectionView, Meter};
+
+pub fn routes() -> Router<Api> {
+    at_each(&["/channels", "/vhosts/{vhost}/channels"], get(list))
+        .route("/channels/{name}", get(show))
+        .route("/connections/{name}/channels", get(list_of_connection))
+}
+
+pub fn name_of(connection: &str, number: u16) -> String {
+    format!("{connection} ({number})")
+}
+
+#[derive(Serialize)]
+struct ChannelRow<'a> {
+    name: String,
+    number: u16,
+    vhost: &'a str,
+    user: &'a str,
+    node: &'a str,
+    state: &'static str,
+    confirm: bool,
+    transactional: bool,
+    prefetch_count: u16,
+    global_prefetch_count: u16,
+    consumer_count: usize,
+    messages_unacknowledged: u32,
+    connection_details: Reference,
+    message_stats: Stats,
+}
+
+impl Row for ChannelRow<'_> {
+    fn names(&self) -> impl IntoIterator<Item = &str> {
+        [&*self.name]
+    }
+}
+
+fn rows<'a>(api: &'a Api, connections: &'a [ConnectionView]) -> Vec<ChannelRow<'a>> {
+    let vhosts: BTreeSet<_> = connections.iter().map(|connection| &*connection.vhost).collect();
+    let mut consumer_counts = HashMap::<_, usize>::new();
+    for consumer in vhosts.iter().flat_map(|vhost| queues::of_vhost(api, vhost)).flat_map(|queue| queue.consumers) {
+        *consumer_counts.entry((consumer.connection, consumer.channel)).or_default() += 1;
+    }
+    let baseline = api.rates.baseline();
+    let channels = connections.iter().flat_map(|owner| connections::channels_of(owner).map(move |own| (owner, own)));
+    Vec::from_iter(channels.map(|(connection, channel)| {
+        let (facts, connection_details) = (channel.facts, Reference::to(connection));
+        ChannelRow {
+            name: name_of(&connection_details.name, facts.number),
+            number: facts.number,
+            vhost: &connection.vhost,
+            user: &connection.user,
+            node: &api.node,
+            state: connections::state_of(connection),
+            confirm: facts.confirms,
+            transactional: facts.transactional,
+            prefetch_count: facts.prefetch,
+            global_prefetch_count: facts.shared_prefetch,
+            consumer_count: consumer_counts.get(&(connection.id, facts.number)).copied().unwrap_or(0),
+            messages_unacknowledged: channel.unsettled,
+            connection_details,
+            message_stats: baseline.of_traffic(Meter::Channel(connection.id, facts.number), channel.traffic),
+        }
+    }))
+}
+
+async fn list(operator: Operator, Path(Within { vhost }): Path<Within>, listing: Listing) -> Result<Response> {
+    listing.answer(rows(&operator.api, &connections::visible(&operator, vhost.as_deref())?))
+}
+
+async fn list_of_connection(operator: Operator, Path(name): Path<String>, listing: Listing) -> Result<Response> {
+    listing.answer(rows(&operator.api, &[connections::find(&operator, &name)?]))
+}
+
+#[derive(Serialize)]
+struct Detailed<'a> {
+    #[serde(flatten)]
+    row: ChannelRow<'a>,
+    consumer_details: Vec<consumers::ConsumerRow>,
+}
+
+async fn show(operator: Operator, Path(name): Path<String>, listing: Listing) -> Result<Response> {
+    let (api, missing) = (&operator.api, || ApiError::not_found(format!("there is no channel '{name}'")));
+    let connection = [connections::find(&operator, name.rsplit_once(" (").ok_or_else(missing)?.0)?];
+    let row = rows(api, &connection).into_iter().find(|row| row.name == name).ok_or_else(missing)?;
+    let own = (connection[0].id, row.number);
+    let consumers = queues::of_vhost(api, row.vhost).flat_map(|queue| {
+        consumers::of_queue(api, row.vhost, &queue, |consumer| (consumer.connection, consumer.channel) == own)
+    });
+    listing.answer_one(Detailed { consumer_details: consumers.collect(), row })
+}
