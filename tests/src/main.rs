@@ -6,6 +6,7 @@ mod harness;
 
 mod access;
 mod amqp;
+mod api;
 mod cross;
 mod durability;
 mod gateway;
