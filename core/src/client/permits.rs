@@ -93,8 +93,7 @@ impl Connection {
             self.principal().check_key(Write, exchange, Some(message.key()))?;
             message.key().clone_into(last_permitted.get_or_insert_default());
         }
-        let mut copies = message.annotations().into_iter().flat_map(|annotations| annotations.copies);
-        copies.try_for_each(|key| self.principal().check_key(Write, exchange, Some(&key)))
+        message.copies().iter().try_for_each(|key| self.principal().check_key(Write, exchange, Some(key)))
     }
 
     /// Whether a subscriber's queue holds something that it may not read: one that it shares, or filled before its
@@ -107,7 +106,7 @@ impl Connection {
     /// Whether a message asks for replies at a place that is not this client's. A generated address for that place
     /// would let anybody write there, the client included.
     pub(super) fn bars_reply(&self, draft: &Draft<'_>) -> bool {
-        if draft.properties.is_empty() {
+        if draft.properties.is_empty() || draft.lacks_reply_field && !draft.has_directives {
             return false;
         }
         let (principal, properties) = (self.principal(), draft.read_properties(&self.vhost.node.formats));

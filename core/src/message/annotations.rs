@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Annotations {
-    /// These replace the publisher's headers of the same names.
-    pub headers: Table<'static>,
+    /// Further keys that the message is routed by: its CC, then its BCC. They come first, to be read alone.
+    pub copies: Vec<Vec<u8>>,
+
     /// A dead letter loses its expiration, or it would expire again in the next queue.
     pub hides_expiration: bool,
-    /// Further keys that the message is routed by: its CC, then its BCC.
-    pub copies: Vec<Vec<u8>>,
+
     /// Set when the message was given a new key, so that its CC no longer applies.
     pub hides_copies: bool,
     /// The queues that it has died in since a client last handled it. Coming back to one would be an endless loop.
@@ -19,6 +19,8 @@ pub(crate) struct Annotations {
     pub resumes_at: Option<String>,
     /// Its publisher asks for replies at a place that it may not read.
     pub bars_reply: bool,
+    /// These replace the publisher's headers of the same names.
+    pub headers: Table<'static>,
 }
 
 impl Annotations {

@@ -55,14 +55,20 @@ pub struct Draft<'a> {
     pub body: &'a [u8],
     /// Whether [`is_directive`] holds for one of its headers. Only then does the core read them.
     pub has_directives: bool,
+    /// Whether the protocol's own field for a reply address is known to be absent, which spares a permission check.
+    pub lacks_reply_field: bool,
     /// Milliseconds to hold it back, for protocols that can ask for that outside the headers.
     pub delay: Option<u64>,
 }
+
+/// RabbitMQ's header for a reply address on the topic exchange.
+pub const REPLY_TOPIC_HEADER: &str = "x-reply-to-topic";
 
 /// Whether a header of this name tells the broker what to do with a message.
 #[inline]
 pub fn is_directive(name: &[u8]) -> bool {
     matches!(name, b"CC" | b"BCC" | b"x-retain" | b"x-opt-delivery-delay" | b"x-opt-delivery-time")
+        || name == REPLY_TOPIC_HEADER.as_bytes()
 }
 
 /// One immutable allocation, shared by every queue that holds it.
@@ -192,6 +198,12 @@ impl Message {
 
     pub(crate) fn annotations(&self) -> Option<Annotations> {
         Some(self.part(2)).filter(|stored| !stored.is_empty()).and_then(|stored| postcard::from_bytes(stored).ok())
+    }
+
+    /// The further keys that it is routed by.
+    #[inline]
+    pub(crate) fn copies(&self) -> Vec<Vec<u8>> {
+        if self.part(2).is_empty() { Vec::new() } else { postcard::from_bytes(self.part(2)).unwrap_or_default() }
     }
 
     /// The properties in the neutral form, annotations included.

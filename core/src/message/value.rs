@@ -1,6 +1,7 @@
 //! Typed values, as they appear in headers and in the arguments of declarations.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::{ByteBuf, Bytes};
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::Hasher;
@@ -33,8 +34,8 @@ pub enum Value<'a> {
     },
     /// Seconds since 1970.
     Timestamp(u64),
-    Text(Text<'a>),
-    Binary(Cow<'a, [u8]>),
+    Text(#[serde(with = "at_once")] Text<'a>),
+    Binary(#[serde(with = "at_once")] Cow<'a, [u8]>),
     Array(Vec<Value<'a>>),
     Table(Table<'a>),
 }
@@ -125,7 +126,7 @@ impl<'a> Value<'a> {
 }
 
 /// Names and values in the order in which they arrived. A name may repeat; look-ups find the first.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Table<'a>(pub Vec<(Text<'a>, Value<'a>)>);
 
 impl<'a> Table<'a> {
@@ -178,5 +179,27 @@ impl<'a> FromIterator<(&'a str, Value<'a>)> for Table<'a> {
 impl fmt::Display for Value<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         super::text::write_plain(self, out)
+    }
+}
+
+impl Serialize for Table<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(self.0.iter().map(|(name, value)| (Bytes::new(name), value)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Table<'_> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let fields = Vec::<(ByteBuf, Value<'_>)>::deserialize(input)?;
+        Ok(Table(fields.into_iter().map(|(name, value)| (name.into_vec().into(), value)).collect()))
+    }
+}
+
+/// Left alone, serde takes bytes one at a time.
+mod at_once {
+    pub use serde_bytes::serialize;
+
+    pub fn deserialize<'de, 'a, D: serde::Deserializer<'de>>(input: D) -> Result<super::Text<'a>, D::Error> {
+        serde_bytes::deserialize::<Vec<u8>, D>(input).map(Into::into)
     }
 }

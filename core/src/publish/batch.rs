@@ -171,12 +171,12 @@ impl Batch {
         self.destinations.forget_hits();
         let Some(exchange) = &self.exchange else { return Ok(Routed::default()) };
         let query = Query::new(message, &vhost.node.formats);
-        let copies = message.annotations().map(|annotations| annotations.copies);
+        let copies = message.copies();
         let mut collector =
             Collector { destinations: &mut self.destinations, sender, delays: Vec::new(), has_links: false };
-        walk(vhost, exchange, &query, copies.as_deref().unwrap_or_default(), &mut collector);
+        walk(vhost, exchange, &query, &copies, &mut collector);
         let Collector { delays, has_links, .. } = collector;
-        self.hits_are_reusable = query.used_only_the_key() && copies.is_none() && !has_links;
+        self.hits_are_reusable = query.used_only_the_key() && copies.is_empty() && !has_links;
         message.key().clone_into(&mut self.key);
 
         let mut held = Routed::default();

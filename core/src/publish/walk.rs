@@ -82,7 +82,7 @@ fn visit(
 
 pub(crate) fn explain(vhost: &Vhost, message: &Message) -> Result<Explanation> {
     let first = vhost.exchange(&String::from_utf8_lossy(message.exchange()))?;
-    let copies = message.annotations().unwrap_or_default().copies;
+    let copies = message.copies();
     let mut explanation = Explanation::default();
     walk(vhost, &first, &Query::new(message, &vhost.node.formats), &copies, &mut explanation);
     explanation.queues.sort();

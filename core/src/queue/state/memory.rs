@@ -1,7 +1,6 @@
 //! What a queue keeps in memory, what it moves to disk, and how that comes back.
 
 use super::{State, outbox};
-use crate::Message;
 use crate::clock::Millis;
 use crate::queue::backlog::Backlog;
 use crate::queue::effects::{Effects, Taker};
@@ -9,6 +8,7 @@ use crate::queue::entry::{Entry, OUTBOX};
 use crate::queue::lane::{PAGE_ENTRIES, Paging, Wanted};
 use crate::queue::page::{self, Page, Pager};
 use crate::store::Location;
+use crate::{Message, QueueRole};
 
 /// The messages that a queue keeps while its consumers keep up, and likewise those that they have yet to settle.
 const FLOWING_BYTES: usize = 8 << 20;
@@ -40,7 +40,9 @@ impl State {
     }
 
     pub fn spill(&mut self, squeeze: Squeeze, pager: &mut dyn Pager) {
-        spill_backlog(&mut self.ready, self.consumers.count() > 0, squeeze, pager);
+        // Time is what takes from a delay queue.
+        let has_takers = self.consumers.count() > 0 || self.nature.role == QueueRole::Delay;
+        spill_backlog(&mut self.ready, has_takers, squeeze, pager);
         if let Some(rare) = &mut self.rare {
             spill_backlog(&mut rare.outbox, true, squeeze, pager);
         }

@@ -9,7 +9,7 @@ use crate::codec::{BasicProperties, table};
 use trivium_core::{Properties, Text, Value};
 
 const CORRELATION_ID: &str = "x-correlation-id";
-const REPLY_TO_TOPIC: &str = "x-reply-to-topic";
+const REPLY_TO_TOPIC: &str = trivium_core::REPLY_TOPIC_HEADER;
 const PAYLOAD_FORMAT: &str = "x-payload-format-indicator";
 const DELIVERY_COUNT: &str = "x-delivery-count";
 const FULL_ROUTING_KEY: &str = "x-full-routing-key";

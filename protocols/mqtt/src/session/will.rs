@@ -29,7 +29,7 @@ impl Will {
     pub fn draft(&self) -> Result<Draft<'_>, Fault> {
         let (label, body, has_directives) = (self.message.label(), self.message.body(), self.has_directives);
         let (format, properties) = self.message.untouched_properties().unwrap_or_default();
-        let mut draft = Draft { label, format, properties, body, has_directives, delay: None };
+        let mut draft = Draft { label, format, properties, body, has_directives, ..Draft::default() };
         apply_prefix(&mut draft).map(|()| draft)
     }
 }

@@ -11,6 +11,7 @@ pub struct Stored<'a> {
     pub block: &'a [u8],
     pub ttl: Option<u64>,
     pub has_directives: bool,
+    pub has_response_topic: bool,
 }
 
 impl<'a> Stored<'a> {
@@ -27,6 +28,7 @@ impl<'a> Stored<'a> {
             keeps_all &= is_kept(id, value);
             match (id, value) {
                 (property::MESSAGE_EXPIRY, Value::Number(seconds)) => stored.ttl = lifetime(seconds),
+                (property::RESPONSE_TOPIC, _) => stored.has_response_topic = true,
                 (_, Value::Pair(name, _)) => stored.has_directives |= is_directive(name),
                 _ => {}
             }
@@ -50,6 +52,7 @@ impl<'a> Stored<'a> {
             properties: self.block,
             body,
             has_directives: self.has_directives,
+            lacks_reply_field: !self.has_response_topic,
             delay: None,
         }
     }

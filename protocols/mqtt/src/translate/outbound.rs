@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use trivium_core::{self as core, Client, Delivery, FormatId};
 
 const CORRELATION_HEADER: &[u8] = b"x-correlation-id";
-const REPLY_HEADER: &[u8] = b"x-reply-to-topic";
+const REPLY_HEADER: &[u8] = trivium_core::REPLY_TOPIC_HEADER.as_bytes();
 
 /// The stored block, if it can go out as it is.
 #[inline]

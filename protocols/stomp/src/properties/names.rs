@@ -3,7 +3,7 @@
 /// Goes before the name of an application's header that could pass for one of the broker's, or for a property.
 pub const APPLICATION_PREFIX: &[u8] = b"x-app-";
 pub const PAYLOAD_FORMAT: &str = "x-payload-format-indicator";
-pub const REPLY_TOPIC: &str = "x-reply-to-topic";
+pub const REPLY_TOPIC: &str = trivium_core::REPLY_TOPIC_HEADER;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Name {

@@ -43,6 +43,7 @@ impl Link {
             properties: &batch.stored,
             body: frame.body,
             has_directives: envelope.has_directives,
+            lacks_reply_field: envelope.reply_to.is_none(),
             delay: None,
         };
 

@@ -24,6 +24,7 @@ impl Channel {
             has_directives |= is_directive(name);
             has_reserved |= is_reserved(name);
         })?;
+        let lacks_reply_field = properties.reply_to.is_none();
         if let Some(user) = properties.user_id {
             link.client.check_user_id(user)?;
         }
@@ -44,7 +45,8 @@ impl Channel {
         } else {
             (FORMAT_ID, content.properties)
         };
-        let draft = Draft { label, format, properties, body: content.body, has_directives, delay: None };
+        let draft =
+            Draft { label, format, properties, body: content.body, has_directives, lacks_reply_field, delay: None };
         self.submit(&draft, publish.mandatory, link, output)
     }
 
