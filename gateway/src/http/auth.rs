@@ -3,9 +3,9 @@
 use super::Api;
 use super::error::{ApiError, Result};
 use axum::extract::FromRequestParts;
-use axum::http::HeaderValue;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use std::future::poll_fn;
@@ -49,14 +49,21 @@ impl FromRequestParts<Api> for Operator {
             return Ok(known.clone());
         }
         let peer = parts.extensions.get::<Peer>().expect("the server adds it to each request");
-        let header = parts.headers.get(AUTHORIZATION).ok_or_else(|| ApiError::login_failed("a login is required"))?;
-        let (user, password) = read_credentials(header)
-            .ok_or_else(|| ApiError::login_failed("the Authorization header is neither Basic nor Bearer"))?;
-        let user = api.broker.login(Some(Credentials { user: &user, password: &password }), peer).await?;
+        let user = match api.console.logins.user(&api.broker, &parts.headers, peer) {
+            Some(user) => user?,
+            None => log_in(api, &parts.headers, peer).await?,
+        };
         let operator = Operator::new(api, user)?;
         parts.extensions.insert(operator.clone());
         Ok(operator)
     }
+}
+
+async fn log_in(api: &Api, headers: &HeaderMap, peer: &Peer) -> Result<User> {
+    let header = headers.get(AUTHORIZATION).ok_or_else(|| ApiError::login_failed("a login is required"))?;
+    let (user, password) = read_credentials(header)
+        .ok_or_else(|| ApiError::login_failed("the Authorization header is neither Basic nor Bearer"))?;
+    Ok(api.broker.login(Some(Credentials { user: &user, password: &password }), peer).await?)
 }
 
 /// A token is a password without a user.

@@ -2,6 +2,7 @@
 
 mod auth;
 mod browsers;
+mod console;
 pub mod definitions;
 mod error;
 mod extract;
@@ -45,6 +46,7 @@ pub struct Shared {
     pub broker: Broker,
     pub entrances: Arc<[Arc<Entrance>]>,
     rates: rates::Rates,
+    console: console::Console,
     /// As in RabbitMQ, `name@host`.
     node: String,
     started: Instant,
@@ -92,12 +94,19 @@ impl Server {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(broker.settings().handshake_timeout).max_buf_size(MAX_HEAD);
         let node = format!("trivium@{}", sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into()));
-        let api =
-            Api(Arc::new(Shared { rates: rates::Rates::default(), node, started: Instant::now(), broker, entrances }));
+        let api = Api(Arc::new(Shared {
+            rates: rates::Rates::default(),
+            console: console::Console::default(),
+            node,
+            started: Instant::now(),
+            broker,
+            entrances,
+        }));
         tokio::spawn(rates::keep_sampling(api.clone()));
         let routes = Router::new()
             .nest("/api", resources::routes(&api))
             .merge(metrics::routes())
+            .merge(console::routes(&api))
             .method_not_allowed_fallback(async || ApiError::wrong_method())
             .with_state(api);
         Server { http, routes: forgiving_a_last_slash(routes).layer(middleware::from_fn(browsers::guard)) }

@@ -4,7 +4,7 @@ mod absent;
 mod bindings;
 mod browsing;
 mod channels;
-mod connections;
+pub mod connections;
 mod consumers;
 mod definitions;
 mod exchanges;
