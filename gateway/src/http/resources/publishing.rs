@@ -62,8 +62,14 @@ async fn publish(operator: Operator, Named { vhost, name }: Named, Body(wanted):
         ..Label::default()
     };
     let has_directives = properties.headers.iter().any(|(name, _)| is_directive(name));
-    let draft =
-        Draft { label, format: Format::NEUTRAL.id, properties: &encoded, body: &body, has_directives, delay: None };
+    let draft = Draft {
+        label,
+        format: Format::NEUTRAL.id,
+        properties: &encoded,
+        body: &body,
+        has_directives,
+        ..Draft::default()
+    };
     channel.publish(&draft, Some(0))?;
     let _confirm_covers_it = channel.flush();
     match poll_fn(|_| channel.next_confirm().map_or(Poll::Pending, Poll::Ready)).await {
