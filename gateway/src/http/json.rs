@@ -23,13 +23,14 @@ pub fn read<T: DeserializeOwned>(mut json: Json) -> Result<T, String> {
     serde_path_to_error::deserialize(json).map_err(|why| why.to_string())
 }
 
-/// Reads a number or a boolean that may come as text.
+/// Reads a number or a boolean that may come as text, or a whole number with a point.
 pub fn loose<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<T, D::Error> {
     let json = match Json::deserialize(input)? {
         Json::String(text) => serde_json::from_str(&text.to_lowercase()).unwrap_or(Json::String(text)),
         other => other,
     };
-    T::deserialize(json).map_err(Error::custom)
+    let whole = json.as_f64().filter(|number| json.is_f64() && number.fract() == 0.0);
+    T::deserialize(whole.map_or(json, |number| (number as i64).into())).map_err(Error::custom)
 }
 
 /// A list, or one text with commas.

@@ -71,13 +71,14 @@ async fn users_survive_a_crash_with_a_password_or_without() {
     api.put("users/ann", json!({"password": "secret", "tags": ""})).await;
     api.put("users/ann", json!({"tags": ["monitoring"]})).await;
     api.put("users/bob", json!({"password_hash": "", "tags": "management"})).await;
-    api.put("user-limits/bob/max-connections", json!({"value": 2})).await;
+    api.put("user-limits/bob/max-connections", json!({"value": 2.0})).await;
+    api.put("users/bob", json!({"limits": {"max-channels": "3"}})).await;
     broker.kill();
     broker.restart();
     assert_eq!(Http::login(&broker, "ann", "secret").get("whoami").await["tags"], json!(["monitoring"]));
     assert_eq!(Http::login(&broker, "bob", "").status("GET", "whoami", "").await, 401);
     let api = Http::guest(&broker);
-    assert_eq!(api.get("users/bob").await["limits"], json!({"max-connections": 2}));
+    assert_eq!(api.get("users/bob").await["limits"], json!({"max-connections": 2, "max-channels": 3}));
     api.post("users/bulk-delete", json!({"users": ["ann", "bob", "nobody"]})).await;
     assert_eq!(column(&api.get("users/").await, "name"), ["guest"]);
 }

@@ -2,13 +2,23 @@
 
 use super::password::HashText;
 use crate::http::json::{self, Tags};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use std::collections::BTreeMap;
 use trivium_core::{Limits, PasswordHash, Permission, TopicPermission, UserSpec, VhostSpec};
 
 /// By name. A value below zero lifts a limit.
-#[derive(Clone, Default, Deserialize, Serialize)]
-pub struct LimitValues(#[serde(deserialize_with = "json::object")] pub BTreeMap<String, i64>);
+#[derive(Clone, Default, Serialize)]
+pub struct LimitValues(pub BTreeMap<String, i64>);
+
+impl<'de> Deserialize<'de> for LimitValues {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<LimitValues, D::Error> {
+        #[derive(Deserialize)]
+        struct Loose(#[serde(deserialize_with = "json::loose")] i64);
+
+        let values: BTreeMap<String, Loose> = json::object(input)?;
+        Ok(LimitValues(values.into_iter().map(|(name, Loose(value))| (name, value)).collect()))
+    }
+}
 
 fn by_name(limits: &mut Limits) -> [(&'static str, &mut Option<u32>); 3] {
     let Limits { connections, channels, queues } = limits;
