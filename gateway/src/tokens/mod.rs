@@ -42,10 +42,22 @@ pub fn verifier(options: &Jwt) -> Result<Option<Arc<dyn TokenVerifier>>, Error> 
     let key_set = match (&options.jwt_jwks_url, &options.jwt_jwks_ca) {
         (Some(url), ca_file) => Some(KeySet::new(url.clone(), crate::tls::connector(ca_file.as_deref())?)),
         (None, Some(_)) => return Err(Error::needs("jwt_jwks_ca", "jwt_jwks_url")),
-        (None, None) if keys.is_empty() => return Ok(None),
+        (None, None) if keys.is_empty() => return refuse_leftovers(options).map(|()| None),
         (None, None) => None,
     };
     Ok(Some(Arc::new(Verifier { keys, key_set, expectations: Expectations::of(options) })))
+}
+
+/// Without a key, these would have no effect.
+fn refuse_leftovers(options: &Jwt) -> Result<(), Error> {
+    let details = [
+        ("jwt_issuer", &options.jwt_issuer),
+        ("jwt_scope_prefix", &options.jwt_scope_prefix),
+        ("jwt_scope_claim", &options.jwt_scope_claim),
+        ("jwt_user_claim", &options.jwt_user_claim),
+    ];
+    let given = details.iter().find(|(_, value)| value.is_some());
+    given.map_or(Ok(()), |(key, _)| Err(Error::needs(key, "jwt_key, jwt_secret_file or jwt_jwks_url")))
 }
 
 impl TokenVerifier for Verifier {
