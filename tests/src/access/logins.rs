@@ -12,7 +12,7 @@ const FROM_ELSEWHERE: [(&str, &str); 3] =
 async fn chosen_and_generated_passwords_outlast_a_restart() {
     let mut broker = start_with(&["person"]).await;
     let answer = administer(&broker, "PUT users/device", json!({"generate_password": true, "tags": ""})).await;
-    let secret = answer.parse::<Value>().unwrap()["password"].as_str().unwrap().to_owned();
+    let secret = answer["password"].as_str().unwrap().to_owned();
     permit(&broker, "device", EVERYTHING).await;
     broker.restart();
     assert!(logs_in(&broker, "person", PASSWORD).await && logs_in(&broker, "device", &secret).await);
@@ -30,7 +30,7 @@ async fn a_refusal_has_its_code_and_is_logged_without_the_secret() {
     let hello = Hello { login: Some(Login::new("user", "hunter2")), ..Hello::clean("") };
     assert_eq!(hello.verdict(&broker).await, ConnectReturnCode::BadUserNamePassword);
     assert_eq!(&try_stomp(&broker, "user", "hunter2").await.1["message"], "Bad CONNECT");
-    assert_eq!(http(&broker, &basic("user", "hunter2"), "GET whoami", &Value::Null).await.0, 401);
+    assert_eq!(Http::login(&broker, "user", "hunter2").status("GET", "whoami", "").await, 401);
     assert!(answer_to(broker.stomp(), "CONNECT\npasscode hunter2\n\n\0").await.starts_with("ERROR"));
     assert_eq!(Hello::clean("").by("closed:user").verdict(&broker).await, ConnectReturnCode::NotAuthorized);
 
@@ -43,18 +43,13 @@ async fn a_refusal_has_its_code_and_is_logged_without_the_secret() {
 #[tokio::test]
 async fn guest_is_refused_behind_a_proxy_or_another_sites_page() {
     let broker = Broker::start();
-    let whoami = async |lines: String| {
-        let login = basic("guest", "guest");
-        let request =
-            format!("GET /api/whoami HTTP/1.1\r\nAuthorization: {login}\r\nConnection: close\r\n{lines}\r\n\r\n");
-        answer_to(broker.http(), request).await
-    };
+    let whoami = async |name, value| Http::guest(&broker).with(name, value).send("GET", "whoami", "").await;
     for (name, value) in FROM_ELSEWHERE {
         assert!(answer_to_stranger(&broker, &[(name, value)]).await.contains("TRIVIUM_DEFAULT_USER"), "{name}");
-        assert!(whoami(format!("Host: localhost\r\n{name}: {value}")).await.starts_with("HTTP/1.1 4"), "{name}");
+        assert!(matches!(whoami(name, value).await.status, 401 | 403), "{name}");
     }
-    assert!(whoami("Host: rebound.example".into()).await.contains("TRIVIUM_DEFAULT_USER"));
-    assert!(whoami("Host: 127.0.0.1:8080".into()).await.starts_with("HTTP/1.1 200"));
+    whoami("host", "rebound.example").await.assert_refused(401, "TRIVIUM_DEFAULT_USER");
+    assert_eq!(whoami("host", "127.0.0.1:8080").await.status, 200);
     assert!(answer_to_stranger(&broker, &[("Origin", "http://localhost:3000")]).await.starts_with("CONNECTED"));
 }
 
@@ -65,7 +60,7 @@ async fn a_default_user_replaces_guest() {
         let broker = launch.env(&format!("{prefix}_DEFAULT_PASS"), PASSWORD).start();
         assert!(logs_in(&broker, "admin", PASSWORD).await && !logs_in(&broker, "guest", "guest").await);
         assert_eq!(Hello::clean("").verdict(&broker).await, ConnectReturnCode::BadUserNamePassword);
-        assert_eq!(http(&broker, &basic("admin", PASSWORD), "GET users", &Value::Null).await.0, 200);
+        assert_eq!(Http::login(&broker, "admin", PASSWORD).status("GET", "users", "").await, 200);
         assert!(!broker.log().contains(PASSWORD));
     }
     assert!(Launch::new().env("TRIVIUM_DEFAULT_USER", "admin").refusal().contains("needs default_pass"));

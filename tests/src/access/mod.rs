@@ -12,12 +12,12 @@ mod tokens;
 mod topics;
 
 use crate::clients::amqp::Amqp;
+use crate::clients::http::Http;
 use crate::clients::mqtt::{Hello, Mqtt, message, qos};
 use crate::clients::stomp::{Frame, Stomp};
 use crate::gateway::answer_to;
 use crate::gateway::websocket::WebStomp;
 use crate::harness::Broker;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use rumqttc::v5::mqttbytes::v5::*;
 use serde_json::{Value, json};
 
@@ -25,28 +25,12 @@ use serde_json::{Value, json};
 const PASSWORD: &str = "open-sesame";
 const EVERYTHING: [&str; 3] = [".*"; 3];
 
-fn basic(user: &str, password: &str) -> String {
-    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
-}
-
-/// Returns the status and the body. `request` is a method and a path under `/api/`.
-async fn http(broker: &Broker, authorization: &str, request: &str, body: &Value) -> (u16, String) {
-    let (request, body) =
-        (request.replacen(' ', " /api/", 1), if body.is_null() { "".into() } else { body.to_string() });
-    let head = format!(
-        "{request} HTTP/1.1\r\nHost: localhost\r\nAuthorization: {authorization}\r\nConnection: close\r\n\
-         Content-Type: application/json\r\nContent-Length: {}\r\n\r\n",
-        body.len()
-    );
-    let answer = answer_to(broker.http(), head + &body).await;
-    (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
-}
-
-/// A request by guest that must succeed.
-async fn administer(broker: &Broker, request: &str, body: Value) -> String {
-    let (status, answer) = http(broker, &basic("guest", "guest"), request, &body).await;
-    assert!(status < 300, "{request}: {status} {answer}");
-    answer
+/// A request by guest that must succeed. `request` is a method and a path under `/api/`.
+async fn administer(broker: &Broker, request: &str, body: Value) -> Value {
+    let (method, path) = request.split_once(' ').unwrap();
+    let answer = Http::guest(broker).send(method, path, body).await;
+    assert!(answer.status < 300, "{request}: {answer:?}");
+    answer.json()
 }
 
 async fn add_user(broker: &Broker, name: &str, permissions: [&str; 3]) {

@@ -119,7 +119,7 @@ async fn every_listener_has_a_twin_that_carries_messages_of_any_size() {
     let (mut web_mqtt, _) = websocket::open(broker.web_mqtt(), "localhost/ws", &[]).await;
     web_mqtt.send(tokio_websockets::Message::binary(hex("100c 00044d515454 04 02 0000 0000"))).await.unwrap();
     assert_eq!(soon(web_mqtt.next()).await.unwrap().unwrap().into_payload()[..], hex("20020000"));
-    assert!(administer(&broker, "GET whoami", Value::Null).await.contains("guest"));
+    assert_eq!(Http::guest(&broker).get("whoami").await["name"], "guest");
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! Every operation, for a user with just the permissions that it takes, and for one who lacks only one of them.
 
+mod http;
+
 use super::*;
 use crate::clients::amqp::{refusal, table};
 use crate::harness::soon;

@@ -6,7 +6,7 @@ use super::*;
 use crate::clients::amqp::{assert_refused, table};
 use crate::clients::mqtt::PublishExt;
 use crate::harness::Launch;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::hmac;
 use std::time::SystemTime;
 
@@ -96,9 +96,9 @@ async fn scopes_are_permissions_and_tags() {
     assert!(device.may_subscribe("in/id").await && !device.may_subscribe("in/#").await);
     assert_refused(try_amqp(&broker, "x", &token).await.unwrap().try_queue("q", table! {}).await, 403, "user 'ann'");
 
-    let bearer = format!("Bearer {token}");
-    assert!(http(&broker, &bearer, "GET whoami", &Value::Null).await.1.contains("ann"));
-    assert_eq!(http(&broker, &bearer, "GET users", &Value::Null).await.0, 401);
+    let bearer = Http::anonymous(&broker).with("authorization", &format!("Bearer {token}"));
+    assert_eq!(bearer.get("whoami").await["name"], "ann");
+    assert_eq!(bearer.status("GET", "users", "").await, 401);
 }
 
 #[tokio::test]
@@ -159,5 +159,6 @@ fn unsafe_settings_stop_the_start() {
     let private_key = rcgen::KeyPair::generate().unwrap().serialize_pem();
     assert!(Launch::new().file("TRIVIUM_JWT_SECRET_FILE", "short").refusal().contains("at least 32 bytes"));
     assert!(Launch::new().file("TRIVIUM_JWT_KEY", &private_key).refusal().contains("only public keys"));
+    assert!(Launch::new().args(&["--jwt-issuer", "us"]).refusal().contains("needs jwt_key"));
     assert!(Launch::new().args(&["--jwt-jwks-url", "http://keys.invalid/"]).refusal().contains("expected an https"));
 }
