@@ -2,7 +2,7 @@
 
 use super::hashing::HashRouter;
 use super::headers::HeadersRouter;
-use super::{Binding, Destination, Filter, Routes, Syntax, TopicTrie};
+use super::{Binding, Destination, Filter, Routes, Syntax, TopicTrie, levels};
 use crate::access::{Action, Principal};
 use crate::arguments::{Arguments, Invalid};
 use crate::catalog::Id;
@@ -13,6 +13,9 @@ use parking_lot::RwLock;
 use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+/// Each may be tried for every level of a key. An AMQP key has room for no more.
+const MAX_PATTERN_LEVELS: usize = 256;
 
 const DELAYED: &str = "x-delayed-message";
 
@@ -129,6 +132,9 @@ impl Exchange {
         match &*self.router.read() {
             Router::Headers(_) => HeadersRouter::check(&binding.arguments),
             Router::Hash(_) => HashRouter::weight(&binding.key).map(drop),
+            Router::Topic(_) if levels(&binding.key).count() > MAX_PATTERN_LEVELS => {
+                Err(Invalid::new("routing_key", format!("a pattern may have at most {MAX_PATTERN_LEVELS} levels")))
+            }
             _ => Ok(()),
         }
     }

@@ -107,10 +107,14 @@ impl<T> TopicTrie<T> {
     }
 
     /// Changes the value under a pattern. Leaving `None` removes the pattern.
+    /// `#.#` is the same pattern as `#`, since a long run of them would take quadratic time to match.
     pub fn update<R>(&mut self, pattern: &[u8], syntax: Syntax, change: impl FnOnce(&mut Option<T>) -> R) -> R {
         let mut path = SmallVec::<[_; 8]>::new();
         let mut at = root_of(pattern, syntax);
         for part in parts(pattern, syntax) {
+            if part == Part::Many && self.node(at).repeats {
+                continue;
+            }
             path.push((at, part));
             at = self.node(at).child(part).unwrap_or_else(|| self.add_child(at, part));
         }
@@ -194,13 +198,11 @@ impl<T> TopicTrie<T> {
 
     /// A `#` also matches no level at all, so it becomes active with its parent.
     #[inline]
-    fn activate(&self, mut id: NodeId, active: &mut Active) {
-        loop {
-            active.push(id);
-            id = self.node(id).many;
-            if id == NO_CHILD {
-                return;
-            }
+    fn activate(&self, id: NodeId, active: &mut Active) {
+        active.push(id);
+        let many = self.node(id).many;
+        if many != NO_CHILD {
+            active.push(many);
         }
     }
 }
