@@ -182,11 +182,18 @@ impl Consumers {
         let is_finished = consumer.standing == Standing::Left && consumer.owed == 0;
         match (std::mem::replace(&mut consumer.in_turn, belongs), belongs) {
             (false, true) => self.line_up(key),
-            (true, false) => self.turns.retain(|other| *other != key),
+            (true, false) => self.leave_turns(key),
             _ => {}
         }
         if is_finished {
             self.all.remove(key);
+        }
+    }
+
+    /// Consumers mostly leave in the order in which they stand, which takes no search.
+    fn leave_turns(&mut self, key: ConsumerKey) {
+        if let Some(place) = self.turns.iter().position(|other| *other == key) {
+            self.turns.remove(place);
         }
     }
 
