@@ -1,6 +1,7 @@
 //! The life of the broker's process: bind, recover, serve, reload, stop.
 
 mod listener;
+mod log_ration;
 mod process;
 mod reload;
 mod services;

@@ -1,5 +1,6 @@
 //! What there is one of in the process: the log, the allocator, the limit on open files and the runtime.
 
+use super::log_ration::Rationed;
 use crate::config::LogFormat;
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -21,7 +22,7 @@ impl Log {
     pub fn start(level: LevelFilter, format: LogFormat) -> Log {
         let (filter, handle) = reload::Layer::new(level);
         let log = tracing_subscriber::registry().with(filter);
-        let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+        let lines = tracing_subscriber::fmt::layer().with_writer(Rationed::default()).log_internal_errors(false);
         match format {
             LogFormat::Text => log.with(lines.with_target(false)).init(),
             LogFormat::Json => log.with(lines.json().flatten_event(true)).init(),
