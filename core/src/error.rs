@@ -44,7 +44,7 @@ pub enum Error {
     UnknownDelivery(u64),
     #[error("message size {size} is larger than configured max size {limit}")]
     MessageTooLarge { size: u64, limit: usize },
-    #[error("a transaction may hold at most {0} bytes")]
+    #[error("the open transactions of a connection may hold at most {0} bytes")]
     TransactionTooLarge(usize),
     #[error("user_id property set to '{claimed}' but authenticated user was '{user}'")]
     WrongUserId { claimed: String, user: String },
@@ -80,6 +80,8 @@ pub enum Error {
     UnknownVhost(String),
     #[error("the broker is {0}, and this connection has used up its reserve")]
     Exhausted(Shortage),
+    #[error("the broker is out of memory, and takes on nothing new until some is freed")]
+    OutOfMemory,
 }
 
 /// The classes of error for which protocols have codes.
@@ -116,7 +118,7 @@ impl Error {
             | InExclusiveUse(_) => ErrorKind::AccessRefused,
             LoginRefused { .. } => ErrorKind::LoginRefused,
             UnknownVhost(_) | VhostRefused { .. } | LimitReached { .. } => ErrorKind::VhostRefused,
-            Exhausted(_) | Unreadable(_) => ErrorKind::Exhausted,
+            Exhausted(_) | OutOfMemory | Unreadable(_) => ErrorKind::Exhausted,
         }
     }
 }

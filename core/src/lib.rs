@@ -8,6 +8,7 @@ mod arguments;
 mod bell;
 mod broker;
 mod catalog;
+mod ceiling;
 mod client;
 mod clock;
 mod encoding;

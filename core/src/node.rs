@@ -2,6 +2,7 @@
 
 use crate::access::Accounts;
 use crate::catalog::{Catalog, Edit, Id};
+use crate::ceiling::Gauge;
 use crate::client::Presence;
 use crate::clock::Clock;
 use crate::pressure::Pressure;
@@ -24,6 +25,7 @@ pub(crate) struct Node {
     /// All clients but operators' requests.
     pub connections: DashMap<Id, Arc<Presence>, RandomState>,
     pub pressure: Pressure,
+    pub gauge: Gauge,
     pub agenda: Agenda,
     pub loads: LoadQueue,
     pub untidiness: Untidiness,

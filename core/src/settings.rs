@@ -17,7 +17,7 @@ pub struct Settings {
     pub disk_free_limit: Option<u64>,
     /// The backlog, in bytes, at which a subscription that ends with its connection is cut off.
     pub max_subscription_backlog: u64,
-    /// The bytes that one open transaction may hold.
+    /// The bytes that the open transactions of one connection may hold.
     pub max_transaction_size: usize,
     /// The longest that a session outlives its connection, whatever the client asked for.
     pub max_session_expiry: Option<Duration>,

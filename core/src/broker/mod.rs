@@ -10,6 +10,7 @@ mod simulation;
 pub(crate) use snapshot::Snapshot;
 
 use crate::access::{Credentials, Login, User};
+use crate::ceiling::resident_bytes;
 use crate::node::Node;
 use crate::pressure::Level;
 use crate::queue::Queue;
@@ -138,7 +139,7 @@ impl Broker {
         let shared = self.shared();
         let mut totals = Totals {
             shed: shared.node.shed_earlier.load(Ordering::Relaxed),
-            resident_bytes: memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem as u64),
+            resident_bytes: resident_bytes(),
             ..Totals::default()
         };
         for vhost in shared.vhosts() {

@@ -108,6 +108,7 @@ pub(super) fn recover(disk: Arc<dyn Disk>, settings: Settings, formats: Vec<Form
         catalog,
         accounts: Default::default(),
         connections: Default::default(),
+        gauge: Default::default(),
         agenda: Default::default(),
         loads: Default::default(),
         untidiness: Default::default(),

@@ -25,6 +25,10 @@ impl Confirms {
         self.queue.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.queue.len()
+    }
+
     /// The ticket by which [`Confirms::flushed`] knows the next one that is pushed.
     #[inline]
     pub fn next_ticket(&self) -> u64 {

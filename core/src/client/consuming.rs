@@ -4,15 +4,21 @@ use super::Channel;
 use super::settling::Outstanding;
 use crate::arguments::{Arguments, Invalid};
 use crate::clock::Millis;
+use crate::pressure::Level;
 use crate::queue::{ConsumerKey, Origin, Queue, Refusal, Taken, Terms};
 use crate::session::TrafficCounts;
 use crate::{
-    AckMode, Action, Delivery, Error, Event, Fetched, QueueRole, Result, Settlement, SubscribeOptions, SubscriptionId,
-    Tags,
+    AckMode, Action, Delivery, Error, Event, Fetched, QueueRole, Result, Settlement, Shortage, SubscribeOptions,
+    SubscriptionId, Tags,
 };
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
+
+/// Each unsettled delivery takes memory, so a channel gets no more than this even with no prefetch.
+const MAX_UNSETTLED: usize = 1_000_000;
+/// The same while the broker is short of memory. No prefetch is larger.
+const MAX_UNSETTLED_WHEN_SHORT: usize = u16::MAX as usize;
 
 pub(super) struct Subscription {
     pub queue: Arc<Queue>,
@@ -57,6 +63,9 @@ impl Channel {
             return Err(Error::InExclusiveUse(queue.resource()));
         }
         self.connection.vhost.check_sources(&queue, self.connection.principal())?;
+        if !terms.is_getter || self.unsettled.len() >= MAX_UNSETTLED_WHEN_SHORT {
+            self.connection.vhost.node.admit_growth()?;
+        }
         let id = self.subscriptions.vacant_key() as u32;
         let (waker, now) = (self.inbox.waker_for(id), self.now());
         let limited = Terms { prefetch: stricter(terms.prefetch, self.shared_prefetch), ..terms };
@@ -145,11 +154,12 @@ impl Channel {
         if self.getting == Some(id) {
             return true;
         }
-        let credit = if self.shared_prefetch == 0 {
-            usize::MAX
-        } else {
-            (self.shared_prefetch as usize).saturating_sub(self.unsettled.len())
+        let most = match self.shared_prefetch {
+            0 if self.connection.vhost.node.pressure.is_at(Level::Short, Shortage::Memory) => MAX_UNSETTLED_WHEN_SHORT,
+            0 => MAX_UNSETTLED,
+            prefetch => prefetch as usize,
         };
+        let credit = most.saturating_sub(self.unsettled.len());
         let now = self.now();
         let taken = self.take(id, credit, now);
         if taken.is_paused {

@@ -26,7 +26,7 @@ use crate::session::Peer;
 use crate::vhost::{Actor, Vhost};
 use crate::{Broker, Error, Message, Properties, Result, Shortage, Table, User};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::task::{Poll, Waker};
 
 /// One connection. Its exclusive queues and its claim go when it and all its channels are dropped.
@@ -38,6 +38,8 @@ struct Connection {
     presence: Arc<Presence>,
     has_exclusive_queues: AtomicBool,
     channels_with_unsettled: AtomicU32,
+    /// The bytes that its open transactions hold.
+    uncommitted: AtomicUsize,
 }
 
 impl Client {
@@ -69,6 +71,7 @@ impl Client {
             presence,
             has_exclusive_queues: false.into(),
             channels_with_unsettled: 0.into(),
+            uncommitted: 0.into(),
         };
         if is_listed {
             node.connections.insert(connection.presence.id, connection.presence.clone());

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// For a publish that nobody waits for.
 const NO_TICKET: u64 = u64::MAX;
+const MAX_PENDING_CONFIRMS: usize = 1 << 17;
 
 impl Channel {
     /// Routes and stages a message, and returns whether anything takes it. With a `token`, `next_confirm` reports
@@ -124,6 +125,12 @@ impl Channel {
     /// Whether any token is still to be reported.
     pub fn has_pending_confirms(&self) -> bool {
         !self.confirms.is_empty()
+    }
+
+    /// Whether so many wait, as they do behind one that needs a failing disk, that the client should not be read.
+    #[inline]
+    pub fn owes_too_many_confirms(&self) -> bool {
+        self.confirms.len() > MAX_PENDING_CONFIRMS
     }
 }
 

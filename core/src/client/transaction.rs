@@ -1,11 +1,13 @@
 //! Transactions.
 
-use super::Channel;
 use super::channel::release;
+use super::{Channel, Connection};
 use crate::publish::Prepared;
 use crate::{Completion, Draft, Error, Message, Outcome, Result, Settlement, Tags};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// What each message costs beside its own bytes.
+/// What each part of a transaction costs beside its own bytes.
 const OVERHEAD: usize = 128;
 
 /// Publishes and settlements that take effect together, or not at all.
@@ -13,21 +15,41 @@ const OVERHEAD: usize = 128;
 pub struct Transaction {
     publishes: Vec<Prepared>,
     settlements: Vec<(u64, Settlement)>,
+    share: Option<Share>,
+}
+
+/// A transaction's part of what its connection may hold.
+struct Share {
+    connection: Arc<Connection>,
     size: usize,
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.connection.uncommitted.fetch_sub(self.size, Relaxed);
+    }
 }
 
 impl Channel {
     /// Checks a message and keeps it for the commit.
     pub fn publish_in(&mut self, transaction: &mut Transaction, draft: &Draft<'_>) -> Result<()> {
         let prepared = self.prepare(draft)?;
-        let vhost = &self.connection.vhost;
-        let (size, limit) =
-            (transaction.size + prepared.message.size() + OVERHEAD, vhost.node.settings.max_transaction_size);
-        if size > limit {
-            return Err(Error::TransactionTooLarge(limit));
-        }
-        transaction.size = size;
+        self.charge(transaction, prepared.message.size())?;
         transaction.publishes.push(prepared);
+        Ok(())
+    }
+
+    /// Counts something that is kept for the transaction against the limit of the connection, which opening more
+    /// transactions does not raise.
+    pub fn charge(&self, transaction: &mut Transaction, bytes: usize) -> Result<()> {
+        let (node, size) = (&self.connection.vhost.node, bytes + OVERHEAD);
+        let held = self.connection.uncommitted.load(Relaxed) + size;
+        if held > node.settings.max_transaction_size {
+            return Err(Error::TransactionTooLarge(node.settings.max_transaction_size));
+        }
+        self.connection.broker.admit_unfinished(held)?;
+        self.connection.uncommitted.fetch_add(size, Relaxed);
+        transaction.share.get_or_insert_with(|| Share { connection: self.connection.clone(), size: 0 }).size += size;
         Ok(())
     }
 

@@ -99,6 +99,9 @@ impl Vhost {
                 current.filter != route.filter
                     || is_session && route.filter.is_some() && account(current) != account(&route)
             };
+            if current.is_none() {
+                self.node.admit_growth()?;
+            }
             if current.as_ref().is_none_or(is_outdated) {
                 route.id = current.as_ref().map_or(route.id, |current| current.id);
                 if route.is_stored() {

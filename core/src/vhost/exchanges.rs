@@ -57,6 +57,7 @@ impl Vhost {
                 return self.check_equivalent(&new.spec, &current.spec);
             }
             self.check_unreserved("exchange", new.name())?;
+            self.node.admit_growth()?;
             if new.spec.durable {
                 alteration
                     .edits

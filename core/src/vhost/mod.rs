@@ -170,8 +170,9 @@ impl Vhost {
         }
     }
 
-    /// Refuses one more, if the vhost or the user has its limit of them.
+    /// Refuses one more, if the vhost or the user has its limit of them, or the broker has no room.
     pub fn check_limit(&self, what: Counted, account: Option<&Account>) -> Result<()> {
+        self.node.admit_growth()?;
         self.usage.check(what, self.spec.read().limits, "vhost", &self.name)?;
         account.map_or(Ok(()), |account| account.check_limit(what))
     }

@@ -124,6 +124,7 @@ impl Vhost {
     pub fn send_retained(&self, binding: &Binding, client: Option<Actor<'_>>) -> Result<()> {
         let Destination::Queue(name) = &binding.destination else { return Ok(()) };
         let queue = self.queue_for(name, client)?;
+        self.node.admit_growth()?;
         let now = self.node.clock.now();
         let mut portion = Vec::new();
         // Held throughout: a checkpoint looks here before it looks at queues, so it sees each body in one of them.

@@ -3,6 +3,7 @@
 use crate::bell::Bell;
 use crate::broker::Shared;
 use crate::catalog::Id;
+use crate::ceiling::resident_bytes;
 use crate::clock::{Millis, NEVER};
 use crate::pressure::{COMFORTABLE, Level};
 use crate::publish::{Batch, Progress, forward};
@@ -151,7 +152,7 @@ impl<'a> Keeper<'a> {
     fn watch_memory(&mut self) {
         let node = &self.broker.node;
         let limit = node.settings.memory_limit;
-        let level = match memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem as u64) {
+        let level = match resident_bytes() {
             used if used <= limit => Level::Enough,
             used if used - limit <= limit / 8 => Level::Short,
             _ => Level::Exhausted,

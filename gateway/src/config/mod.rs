@@ -103,7 +103,7 @@ pub struct Limits {
     #[arg(long, value_name = "SIZE", value_parser = values::message_size)]
     #[arg(default_value_t = ByteSize(Settings::default().max_message_size as u64))]
     max_message_size: ByteSize,
-    /// What one open transaction may hold
+    /// What the open transactions of one connection may hold
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     #[arg(default_value_t = ByteSize(Settings::default().max_transaction_size as u64))]
     max_transaction_size: ByteSize,

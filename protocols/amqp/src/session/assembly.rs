@@ -112,6 +112,7 @@ impl Assemblies {
         if self.bytes > limit {
             return Err(Code::ResourceError.because(format_args!("unfinished publishes hold over {limit} bytes")));
         }
+        client.broker().admit_unfinished(self.bytes)?;
         Ok(None)
     }
 

@@ -81,6 +81,9 @@ impl Handshake {
                 _ => return Err(Code::CommandInvalid.because("the connection is not open yet")),
             }
         }
+        if !self.is_paused() {
+            self.broker.admit_unfinished_login(input.len())?;
+        }
         Ok(None)
     }
 

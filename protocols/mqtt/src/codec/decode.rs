@@ -6,6 +6,9 @@ use super::{Fault, Properties, Reason, Version, topic};
 use nom::number::complete::be_u8;
 use trivium_core::{Filter, Qos};
 
+/// A packet is handled in one turn, while other clients wait.
+const MAX_FILTERS: usize = 65_535;
+
 #[derive(Debug, PartialEq)]
 pub enum Packet<'a> {
     Publish(Publish<'a>),
@@ -208,6 +211,9 @@ fn filters<'a, T>(mut input: &'a [u8], item: impl Fn(&'a str, &'a [u8]) -> Decod
     require(!input.is_empty(), || Fault::malformed("the packet has no topic filter"))?;
     let mut items = Vec::new();
     while !input.is_empty() {
+        require(items.len() < MAX_FILTERS, || {
+            Reason::PACKET_TOO_LARGE.because(format!("a packet may have at most {MAX_FILTERS} topic filters"))
+        })?;
         let (rest, filter) = name(input)?;
         topic::check_filter(filter).map_err(nom::Err::Failure)?;
         let (rest, found) = item(filter, rest)?;

@@ -67,7 +67,7 @@ impl Connection {
         }
         // Each answer waits for its own part of this.
         let _ = self.channel.flush();
-        Ok(())
+        Ok(self.common.broker.admit_unfinished(rest.len()).map_err(Fault::from)?)
     }
 
     pub fn poll(&mut self, turn: &mut Turn<'_>) -> Result<(), Fault> {
@@ -87,7 +87,7 @@ impl Connection {
     }
 
     pub fn is_paused(&self) -> bool {
-        !self.is_welcomed || !self.client.may_read()
+        !self.is_welcomed || !self.client.may_read() || self.channel.owes_too_many_confirms()
     }
 
     /// Whether the client went unread at this poll or the last, so that its silence is not its fault.

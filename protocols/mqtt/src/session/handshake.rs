@@ -70,7 +70,9 @@ impl Handshake {
         if rest.first().is_some_and(|first_byte| first_byte >> 4 != 1) {
             return Err(Fault::protocol("the first packet is not CONNECT"));
         }
-        let Some(frame) = split_frame(rest, MAX_CONNECT_SIZE)? else { return Ok(()) };
+        let Some(frame) = split_frame(rest, MAX_CONNECT_SIZE)? else {
+            return Ok(self.common.broker.admit_unfinished_login(rest.len())?);
+        };
         *rest = &rest[frame.size..];
         turn.traffic.packets_received += 1;
         let connect = decode_connect(frame).inspect_err(|fault| {

@@ -9,6 +9,9 @@ use super::subscribe::binding;
 use crate::codec::{Fault, Reason, topic};
 use trivium_core::{Action, Completion, ErrorKind, Filter, Qos, QueueRole, QueueSpec, SubscriptionId};
 
+/// A session's groups are searched one by one.
+const MAX_SHARES: usize = 4096;
+
 pub struct Share {
     /// `$share/GROUP/FILTER`.
     pub filter: Box<str>,
@@ -45,6 +48,9 @@ impl Connection {
         let common = self.common.clone();
         let _roster = common.rosters.lock();
         let known = self.share_named(filter.as_bytes());
+        if known.is_none() && self.shares().len() >= MAX_SHARES {
+            return Err(Reason::QUOTA_EXCEEDED.because(format!("a session may be in at most {MAX_SHARES} groups")));
+        }
         let subscription = known.map_or_else(|| self.consume_share(filter), Ok)?;
         let inner = topic::shared_filter(filter).unwrap_or(filter);
         let bound = self.channel.bind(binding(shared_queue(filter), inner, AS_PUBLISHED));

@@ -12,6 +12,9 @@ use trivium_core::{Completion, Outcome};
 /// As it is on the wire. A UUID fits without an allocation.
 pub type ReceiptId = SmallVec<[u8; 40]>;
 
+/// A client is not read while this many bytes of its answers wait, as they do behind one that needs a failing disk.
+const MAX_WAITING: usize = 16 << 20;
+
 pub enum Answer {
     Receipt(ReceiptId),
     /// The subscription starts only now, so that its receipt comes before its messages.
@@ -20,10 +23,22 @@ pub enum Answer {
     Close,
 }
 
+impl Answer {
+    #[inline]
+    fn size(&self) -> usize {
+        match self {
+            Answer::Receipt(id) => id.len(),
+            Answer::Error(refusal) => refusal.size(),
+            Answer::Subscribed(_) | Answer::Close => 0,
+        }
+    }
+}
+
 /// Answers that wait for the channel to confirm their tokens, which it does in order. A token may have no answer.
 #[derive(Default)]
 pub struct Answers {
     waiting: VecDeque<(u64, Answer)>,
+    size: usize,
     last_token: u64,
 }
 
@@ -36,11 +51,23 @@ impl Answers {
 
     #[inline]
     pub fn attach(&mut self, token: u64, answer: Answer) {
+        self.size += answer.size();
         self.waiting.push_back((token, answer));
+    }
+
+    #[inline]
+    fn take(&mut self, token: u64) -> Option<Answer> {
+        let (_, answer) = self.waiting.pop_front_if(|(awaited, _)| *awaited == token)?;
+        self.size -= answer.size();
+        Some(answer)
     }
 }
 
 impl Link {
+    pub fn owes_too_much(&self) -> bool {
+        self.answers.size > MAX_WAITING || self.channel.owes_too_many_confirms()
+    }
+
     pub fn answer_after(&mut self, answer: Answer, completion: Completion) {
         let token = self.answers.new_token();
         self.channel.confirm_after(token, completion);
@@ -67,7 +94,7 @@ impl Link {
         while self.phase != Phase::Closed
             && let Some((token, outcome)) = self.channel.next_confirm()
         {
-            if let Some((_, answer)) = self.answers.waiting.pop_front_if(|(awaited, _)| *awaited == token)
+            if let Some(answer) = self.answers.take(token)
                 && let Err(refusal) = self.give(answer, outcome, output)
             {
                 refusal.send(self.version, self.address, output);

@@ -12,7 +12,7 @@ use trivium_core::{Broker, Credentials, DEFAULT_VHOST, Login, PRODUCT, VERSION, 
 const MIN_HEART_BEAT_MILLIS: u64 = 1000;
 
 pub struct Handshake {
-    broker: Broker,
+    pub broker: Broker,
     peer: Peer,
     waker: Waker,
     request: Option<Request>,

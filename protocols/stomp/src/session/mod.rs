@@ -73,6 +73,14 @@ impl StompSession {
         }
     }
 
+    fn admit_unfinished(&self, bytes: usize) -> trivium_core::Result<()> {
+        match &self.state {
+            State::Connecting(handshake) => handshake.broker.admit_unfinished_login(bytes),
+            State::Open(link) => link.client.broker().admit_unfinished(bytes),
+            State::Closed => Ok(()),
+        }
+    }
+
     fn finish_handshake(&mut self, now: Instant, output: &mut Output) -> Result<()> {
         if let State::Connecting(handshake) = &mut self.state
             && let Poll::Ready((link, liveness)) = handshake.poll(now, output)?
@@ -134,7 +142,10 @@ impl Session for StompSession {
         while self.takes_frames() {
             used += line_ends(&input[used..]);
             let handled = match self.framer.next(&input[used..], self.rules, &mut frame) {
-                Ok(false) => break,
+                Ok(false) => match self.admit_unfinished(input.len() - used) {
+                    Ok(()) => break,
+                    Err(error) => Err(error.into()),
+                },
                 Ok(true) => {
                     used += frame.size;
                     self.handle(&frame, &mut batch, now, output)
@@ -168,7 +179,7 @@ impl Session for StompSession {
     fn status(&self) -> Status {
         match &self.state {
             State::Closed => Status::Closed,
-            State::Open(link) if !link.client.may_read() => Status::Paused,
+            State::Open(link) if !link.client.may_read() || link.owes_too_much() => Status::Paused,
             _ if self.takes_frames() => Status::Reading,
             _ => Status::Paused,
         }

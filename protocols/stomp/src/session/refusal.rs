@@ -65,6 +65,11 @@ impl Refusal {
         self
     }
 
+    /// The bytes in it that a client chose.
+    pub fn size(&self) -> usize {
+        self.0.detail.len() + self.0.headers.iter().map(|(_, value)| value.len()).sum::<usize>()
+    }
+
     pub fn make_fatal(&mut self) {
         self.0.is_fatal = true;
     }

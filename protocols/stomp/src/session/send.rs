@@ -58,9 +58,12 @@ impl Link {
             may_lack_queue = false;
         }
         if let Some(name) = envelope.transaction {
-            let open = self.transactions.extend(name, frame, self.client.broker().settings())?;
+            let open = self.transactions.find(name)?;
             self.channel.publish_in(&mut open.work, &draft)?;
-            open.receipts.extend(envelope.receipt.map(ReceiptId::from_slice));
+            if let Some(id) = envelope.receipt {
+                self.channel.charge(&mut open.work, id.len())?;
+                open.receipts.push(ReceiptId::from_slice(id));
+            }
             return Ok(());
         }
         loop {

@@ -25,7 +25,7 @@ impl Link {
         let settled = match frame.raw("transaction") {
             None => self.channel.settle(tags, settlement),
             Some(name) => {
-                let open = self.transactions.extend(name, frame, self.client.broker().settings())?;
+                let open = self.transactions.find(name)?;
                 self.channel.settle_in(&mut open.work, tags, settlement)
             }
         };

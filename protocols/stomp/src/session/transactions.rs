@@ -5,45 +5,30 @@ use super::link::Link;
 use super::refusal::{Refusal, Result};
 use crate::codec::{Frame, excerpt};
 use foldhash::HashMap;
-use trivium_core::{Completion, Error, Outcome, Settings, Transaction};
+use trivium_core::{Completion, Outcome, Transaction};
 
 #[derive(Default)]
 pub struct Open {
     pub work: Transaction,
     /// Those of its SENDs. A receipt says that a message is safe, so they wait for the commit.
     pub receipts: Vec<ReceiptId>,
-    size: usize,
 }
 
 #[derive(Default)]
-pub struct Transactions {
-    open: HashMap<Box<[u8]>, Open>,
-    /// The bytes that they hold together, which are limited so that opening more of them gains nothing.
-    size: usize,
-}
+pub struct Transactions(HashMap<Box<[u8]>, Open>);
 
 impl Transactions {
     pub fn is_open(&self, name: &[u8]) -> bool {
-        self.open.contains_key(name)
+        self.0.contains_key(name)
     }
 
-    /// The transaction that `frame` is about to join.
-    pub fn extend(&mut self, name: &[u8], frame: &Frame<'_>, settings: &Settings) -> Result<&mut Open> {
-        let open = self.open.get_mut(name).ok_or_else(|| not_open(name))?;
-        let size = frame.size.max(size_of::<Open>());
-        open.size += size;
-        self.size += size;
-        if self.size > settings.max_transaction_size {
-            return Err(Error::TransactionTooLarge(settings.max_transaction_size).into());
-        }
-        Ok(open)
+    pub fn find(&mut self, name: &[u8]) -> Result<&mut Open> {
+        self.0.get_mut(name).ok_or_else(|| not_open(name))
     }
 
     fn close(&mut self, frame: &Frame<'_>) -> Result<Open> {
         let name = name(frame)?;
-        let open = self.open.remove(name).ok_or_else(|| not_open(name))?;
-        self.size -= open.size;
-        Ok(open)
+        self.0.remove(name).ok_or_else(|| not_open(name))
     }
 }
 
@@ -54,8 +39,9 @@ impl Link {
             let detail = format!("the transaction '{}' is open already", excerpt(name));
             return Err(Refusal::fatal("Bad transaction", detail));
         }
-        self.transactions.open.insert(name.into(), Open::default());
-        self.transactions.extend(name, frame, self.client.broker().settings())?;
+        let mut open = Open::default();
+        self.channel.charge(&mut open.work, name.len() + size_of::<Open>())?;
+        self.transactions.0.insert(name.into(), open);
         self.receipt_after(frame, Completion::DONE);
         Ok(())
     }
