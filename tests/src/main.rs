@@ -10,5 +10,6 @@ mod api;
 mod cross;
 mod durability;
 mod gateway;
+mod hardening;
 mod mqtt;
 mod stomp;

@@ -10,22 +10,22 @@ use futures_util::FutureExt;
 use std::fs;
 
 /// One such message fills a segment.
-const SEGMENT: usize = 17 << 20;
+pub const SEGMENT: usize = 17 << 20;
 
 /// The broker can make no file while its directory is away.
-struct Outage<'a>(&'a Broker);
+pub struct Outage<'a>(&'a Broker);
 
 impl<'a> Outage<'a> {
-    fn begin(broker: &'a Broker) -> Self {
+    pub fn begin(broker: &'a Broker) -> Self {
         fs::rename(broker.data_dir(), broker.data_dir().with_extension("away")).unwrap();
         Outage(broker)
     }
 
-    async fn await_error(&self, text: &str) {
+    pub async fn await_error(&self, text: &str) {
         eventually(text, async || self.0.log().contains(text)).await;
     }
 
-    fn end(self) {
+    pub fn end(self) {
         fs::rename(self.0.data_dir().with_extension("away"), self.0.data_dir()).unwrap();
     }
 }

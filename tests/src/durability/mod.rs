@@ -4,7 +4,7 @@ mod backlog;
 mod bulk;
 mod crashes;
 mod damage;
-mod failing_disk;
+pub mod failing_disk;
 mod files;
 mod fixture;
 mod refusals;

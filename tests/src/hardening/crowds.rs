@@ -1,0 +1,77 @@
+//! Many connections, and slow ones.
+
+use super::{MQTT_LOGIN, STOMP_LOGIN, amqp_login, expect_service, say};
+use crate::clients::amqp::persistent;
+use crate::clients::mqtt::{Mqtt, PublishExt};
+use crate::clients::raw_amqp::{BODY, frame, header_frame, method, method_frame};
+use crate::clients::stomp::Stomp;
+use crate::harness::{Broker, Launch, soon};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+#[tokio::test]
+async fn clients_that_never_log_in_hold_up_nobody() {
+    let broker = Launch::new().config("handshake_timeout = \"1h\"").start();
+    let mut crowd = Vec::new();
+    for address in [broker.amqp(), broker.mqtt(), broker.stomp(), broker.web_mqtt(), broker.http()].repeat(20) {
+        crowd.push(say(address, b"").await);
+    }
+    expect_service(&broker).await;
+}
+
+#[tokio::test]
+async fn a_whole_conversation_may_come_a_byte_at_a_time() {
+    let broker = Launch::new().config("handshake_timeout = \"1h\"").start();
+    let mut subscriber = Mqtt::subscriber(&broker, "a", 0).await;
+    let publish = method_frame(1, method!(basic::Publish { exchange: "amq.topic", routing_key: "a" }));
+    let amqp = [amqp_login(), publish, header_frame(1, 6, persistent()), frame(BODY, 1, b"slowly")].concat();
+    for (address, bytes) in [(broker.amqp(), amqp), (broker.mqtt(), [MQTT_LOGIN, b"\x30\x09\0\x01aslowly"].concat())] {
+        let mut socket = say(address, b"").await;
+        socket.set_nodelay(true).unwrap();
+        for byte in bytes {
+            // Gives the broker time to read each byte alone, and shows that it serves others meanwhile.
+            subscriber.ping().await;
+            socket.write_all(&[byte]).await.unwrap();
+        }
+        assert_eq!(subscriber.next().await.text(), "slowly");
+    }
+}
+
+#[tokio::test]
+async fn a_storm_of_reconnects_leaves_the_last_client_in_charge() {
+    let broker = Broker::start();
+    let device = b"\x10\x0d\0\x04MQTT\x04\0\0\0\0\x01d\x82\x06\0\x01\0\x01a\x01";
+    let browser = [STOMP_LOGIN, b"SUBSCRIBE\nid:0\ndestination:/topic/a\n\n\0"].concat();
+    let mut devices = Vec::new();
+    for _ in 0..100 {
+        devices.push(say(broker.mqtt(), device).await);
+        drop(say(broker.stomp(), &browser).await);
+        drop(say(broker.amqp(), &amqp_login()).await);
+    }
+    expect_service(&broker).await;
+    for device in &devices {
+        soon(device.readable()).await.unwrap();
+    }
+
+    let mut last = say(broker.mqtt(), device).await;
+    soon(last.read_exact(&mut [0; 9])).await.unwrap();
+    for mut device in devices {
+        _ = soon(device.read_to_end(&mut Vec::new())).await;
+    }
+    Stomp::connect(&broker).await.send("/topic/a", &[], "hello").await;
+    assert_eq!(soon(last.read_u8()).await.unwrap(), 0x32);
+}
+
+#[tokio::test]
+async fn a_flood_of_refusals_does_not_fill_the_log() {
+    let broker = Broker::start();
+    let mut client = Mqtt::connect(&broker).await;
+    let forbidden = b"\x32\x0b\0\x06$SYS/a\0\x01\0";
+    client.send_bytes(&forbidden.repeat(10_000)).await;
+    for _ in 0..10_000 {
+        client.packet().await;
+    }
+    Stomp::open(broker.stomp()).await.ask("ACK", &[], "").await;
+    let log = broker.log();
+    assert!(log.contains("more lines like the last are left out") && log.contains("Illegal command"));
+    assert!(log.lines().count() < 2000);
+}
