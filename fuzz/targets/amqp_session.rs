@@ -1,0 +1,5 @@
+#![no_main]
+
+use trivium_fuzz::{Wire, script};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| script::play(Wire::Amqp, input));
