@@ -30,4 +30,4 @@ export function time(millis: number) {
 }
 
 export const exchangeName = (name: string) => name || "(default)";
-export const plain = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value));
+export const plain = (value: unknown) => (typeof value === "string" && value ? value : JSON.stringify(value));

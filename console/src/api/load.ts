@@ -33,6 +33,7 @@ function useAnswer<T>(address: string | undefined, repeats: boolean): Loaded<T> 
     if (address === undefined || !isWanted) return;
     const abort = new AbortController();
     let timer: number | undefined;
+    let tookBefore = 0;
     const ask = async () => {
       const start = performance.now();
       const outcome = await call<T>("GET", address, { signal: abort.signal }).then(
@@ -43,7 +44,10 @@ function useAnswer<T>(address: string | undefined, repeats: boolean): Loaded<T> 
       setLoaded(({ data }) => ({ data, ...outcome }));
       const took = performance.now() - start;
       if (!outcome.error) roundTrip = Math.min(roundTrip, took);
-      const pause = Math.min(Math.max((took - roundTrip) * PAUSE_FACTOR, SHORTEST_PAUSE), LONGEST_PAUSE);
+      // One slow answer is chance, and two are a trend.
+      const effort = Math.min(took, tookBefore) - roundTrip;
+      const pause = Math.min(Math.max(effort * PAUSE_FACTOR, SHORTEST_PAUSE), LONGEST_PAUSE);
+      tookBefore = took;
       if (repeats || outcome.error) timer = setTimeout(() => void ask(), pause);
     };
     void ask();

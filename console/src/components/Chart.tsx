@@ -3,10 +3,11 @@ import uPlot from "uplot";
 import { time } from "../format";
 import { Card } from "./Layout";
 
-const HEIGHT = 170;
+const HEIGHT = 160;
 /** These greys suit both themes, so that a canvas needn't be drawn again when the theme changes. */
-const AXIS = { stroke: "#7c8496", font: "11px system-ui, sans-serif", ticks: { show: false } };
+const AXIS = { stroke: "#7c8496", font: "11px Inter, system-ui, sans-serif", ticks: { show: false } };
 const GRID = { stroke: "#7c849626", width: 1 };
+const TIME_STEPS = [1, 5, 10, 30, 60, 120, 300, 600, 1200, 1800].map((seconds) => seconds * 1000);
 const POWERS_OF_TWO = Array.from({ length: 50 }, (_, power) => 2 ** power);
 
 interface Props {
@@ -29,7 +30,7 @@ export function Chart({ title, about, times, lines, format, isBytes }: Props) {
     const size = () => ({ width: element.clientWidth, height: HEIGHT });
     const series = lines.map(({ colour }) => {
       const stroke = getComputedStyle(element).getPropertyValue(colour);
-      return { stroke, fill: `${stroke}14`, width: 1.75, points: { show: false } };
+      return { stroke, fill: lines.length > 2 ? undefined : `${stroke}14`, width: 1.75, points: { show: false } };
     });
     const options: uPlot.Options = {
       ...size(),
@@ -40,10 +41,17 @@ export function Chart({ title, about, times, lines, format, isBytes }: Props) {
       scales: { y: { range: (_, _least, most) => [0, Math.max(most * 1.15, 4)] } },
       series: [{}, ...series],
       axes: [
-        { ...AXIS, size: 28, space: 80, grid: { show: false }, values: (_, ticks) => ticks.map(time) },
         {
           ...AXIS,
-          size: 62,
+          size: 28,
+          space: 64,
+          incrs: TIME_STEPS,
+          grid: { show: false },
+          values: (_, ticks) => ticks.map(time),
+        },
+        {
+          ...AXIS,
+          size: isBytes ? 64 : 48,
           grid: GRID,
           values: (_, ticks) => ticks.map(format),
           ...(isBytes && { incrs: POWERS_OF_TWO }),

@@ -6,7 +6,9 @@ import { arrange, BOX, captionOf, shorten } from "./layout";
 
 /** The diagram shrinks this far to fit the page, and scrolls beyond that. */
 const LEAST_SCALE = 0.7;
-const LABEL_CHARACTERS = 20;
+const LABEL_CHARACTERS = 19;
+/** What follows is random. */
+const GENERATED = /^(stomp-subscription|amq\.gen)-.*/;
 
 export function Diagram({ graph }: { graph: Graph }) {
   const shape = JSON.stringify([
@@ -80,7 +82,7 @@ function Box({ node, x, y, flow }: { node: Node; x: number; y: number; flow?: nu
       <g transform={`translate(${x} ${y})`}>
         <rect {...BOX} rx={kind === "exchange" ? 18 : 7} />
         <text x="12" y="21" class="label">
-          {shorten(label, LABEL_CHARACTERS)}
+          {shorten(label.replace(GENERATED, "$1"), LABEL_CHARACTERS)}
         </text>
         <text x="12" y="38">
           {folded && figure ? "" : shorten(note, figure ? 16 : 26)}

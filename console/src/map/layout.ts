@@ -4,13 +4,13 @@ import { Graph as Dagre, layout, type EdgeLabel, type GraphLabel, type NodeLabel
 import { edgeId, type Edge, type Graph } from "./graph";
 
 export const BOX = { width: 164, height: 50 };
-const CAPTION_CHARACTERS = 24;
+const CAPTION_CHARACTERS = 30;
 const CHARACTER_WIDTH = 6.1;
 
 export function shorten(text: string, most: number) {
   const characters = [...text];
-  // Generated names differ at their end.
-  const tail = Math.floor(most * 0.55);
+  // Names that begin alike differ at their end.
+  const tail = Math.floor(most * 0.4);
   return characters.length <= most
     ? text
     : `${characters.slice(0, most - tail - 1).join("")}…${characters.slice(-tail).join("")}`;

@@ -13,7 +13,7 @@ export function SessionState({ connected }: Session) {
 }
 
 export function lifetime({ persistent, expiry_ms }: Session) {
-  return !persistent ? "while connected" : expiry_ms === null ? "for ever" : `${duration(expiry_ms)} away`;
+  return !persistent ? "while connected" : expiry_ms === null ? "for ever" : `${duration(expiry_ms)} after it leaves`;
 }
 
 function Filters({ subscriptions }: Session) {

@@ -22,7 +22,7 @@ export function Topics({ vhost }: Scope) {
   const { filter } = usePlace().params;
   const search = (
     <Search
-      label="Filter, such as plant/+/status or $SYS/#"
+      label="Filter, such as plant/+/status"
       value={filter}
       onChange={(text) => adjust({ filter: text || undefined })}
     />

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use trivium_core::Millis;
+use trivium_mqtt::address::client_id_of;
 
 /// Of each kind. The rest are folded into one.
 const MAX_SHOWN: usize = 10;
@@ -107,7 +108,7 @@ fn relevant(graph: &Graph<'_>, matches: Option<&[bool]>) -> Vec<bool> {
     let Some(matches) = matches else {
         // Most of the built-in exchanges are never used.
         let is_unused = |node: &Node<'_>| {
-            node.kind == Kind::Exchange && node.count == 0 && (node.label.is_empty() || node.label.starts_with("amq."))
+            node.kind == Kind::Exchange && (node.label.is_empty() || node.count == 0 && node.label.starts_with("amq."))
         };
         let mut relevant: Vec<bool> = graph.nodes.iter().map(|node| !is_unused(node)).collect();
         steps.flat_map(<[usize; 2]>::from).for_each(|node| relevant[node] = true);
@@ -155,7 +156,7 @@ impl View {
                 let label = match node.connection.filter(|_| own_id.is_some()) {
                     Some(client) if node.label.is_empty() => client.address.to_string(),
                     Some(_) => node.label.into(),
-                    None => name.clone(),
+                    None => client_id_of(&name).filter(|_| kind == Kind::Queue).unwrap_or(&name).into(),
                 };
                 ShownNode {
                     id: id_of(place),
