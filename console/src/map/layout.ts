@@ -23,7 +23,7 @@ export function captionOf({ kind, key, bindings }: Edge) {
 
 export function arrange({ nodes, edges }: Graph) {
   const graph = new Dagre<GraphLabel, NodeLabel, EdgeLabel>({ multigraph: true });
-  graph.setGraph({ rankdir: "LR", nodesep: 22, edgesep: 14, ranksep: 34, marginx: 16, marginy: 24 });
+  graph.setGraph({ rankdir: "LR", nodesep: 22, edgesep: 14, ranksep: 54, marginx: 16, marginy: 24 });
   nodes.forEach(({ id }) => graph.setNode(id, { ...BOX }));
   for (const edge of edges) {
     const width = Math.max(captionOf(edge).length * CHARACTER_WIDTH, 34);
@@ -31,21 +31,28 @@ export function arrange({ nodes, edges }: Graph) {
   }
   layout(graph);
 
+  const columnWidths = new Map<number, number>();
+  for (const { x = 0, width = 0 } of [
+    ...graph.nodes().map((id) => graph.node(id)),
+    ...graph.edges().map((id) => graph.edge(id)),
+  ]) {
+    columnWidths.set(x, Math.max(width, columnWidths.get(x) ?? 0));
+  }
   const corner = (id: string) => {
     const { x = 0, y = 0 } = graph.node(id);
     return { x: x - BOX.width / 2, y: y - BOX.height / 2 };
   };
   const line = (edge: Edge) => {
-    const { points = [], x = 0, y = 0, width = 0 } = graph.edge(edge.from, edge.to, edgeId(edge));
+    const { points = [], x = 0, y = 0 } = graph.edge(edge.from, edge.to, edgeId(edge));
     const [from, to] = [corner(edge.from), corner(edge.to)];
     const direction = to.x < from.x ? -1 : 1;
     const side = (box: Point, isRight: boolean) => ({
       x: box.x + (isRight ? BOX.width : 0),
       y: box.y + BOX.height / 2,
     });
-    // A line runs level past its caption, and past the boxes that it skips.
+    // A line runs level through each column of captions or boxes, so that it crosses none of them.
     const between = points.slice(1, -1).flatMap((point) => {
-      const reach = (direction * (point.x === x ? width : 0)) / 2;
+      const reach = (direction * (columnWidths.get(point.x) ?? 0)) / 2;
       return [
         { x: point.x - reach, y: point.y },
         { x: point.x + reach, y: point.y },
