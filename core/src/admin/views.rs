@@ -92,6 +92,9 @@ pub struct ConnectionView {
 pub struct ChannelView {
     pub facts: ChannelFacts,
     pub unsettled: u32,
+    pub unconfirmed: u32,
+    /// Publishes in open transactions.
+    pub uncommitted: u32,
     pub traffic: TrafficCounts,
 }
 

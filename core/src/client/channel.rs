@@ -173,7 +173,11 @@ impl Channel {
     /// The next token whose work is flushed and safe, in the order given. Call until `None` on every poll.
     #[inline]
     pub fn next_confirm(&mut self) -> Option<(u64, crate::Outcome)> {
-        self.confirms.pop(|position| is_synced(position, &self.connection, &self.inbox, &self.awaited))
+        let next = self.confirms.pop(|position| is_synced(position, &self.connection, &self.inbox, &self.awaited));
+        if next.is_none() {
+            self.inbox.unconfirmed.store(self.confirms.len() as u32, Relaxed);
+        }
+        next
     }
 
     /// Stages a change to the opaque state that is kept with the subscription's queue if that is durable. It is

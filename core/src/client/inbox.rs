@@ -14,6 +14,8 @@ pub(crate) struct Inbox {
     ready: Mutex<VecDeque<u32>>,
     pub facts: Mutex<ChannelFacts>,
     pub unsettled: AtomicU32,
+    pub unconfirmed: AtomicU32,
+    pub uncommitted: AtomicU32,
     pub traffic: Traffic,
 }
 
@@ -24,12 +26,14 @@ struct Doorbell {
 
 impl Inbox {
     pub fn new(waker: Waker, number: u16) -> Arc<Inbox> {
-        let (ready, unsettled, traffic) = Default::default();
+        let (ready, unsettled, unconfirmed, uncommitted, traffic) = Default::default();
         Arc::new(Inbox {
             waker,
             ready,
             facts: ChannelFacts { number, ..ChannelFacts::default() }.into(),
             unsettled,
+            unconfirmed,
+            uncommitted,
             traffic,
         })
     }
@@ -38,6 +42,8 @@ impl Inbox {
         ChannelView {
             facts: *self.facts.lock(),
             unsettled: self.unsettled.load(Relaxed),
+            unconfirmed: self.unconfirmed.load(Relaxed),
+            uncommitted: self.uncommitted.load(Relaxed),
             traffic: self.traffic.counts(),
         }
     }

@@ -1,6 +1,7 @@
 //! Transactions.
 
 use super::channel::release;
+use super::inbox::Inbox;
 use super::{Channel, Connection};
 use crate::publish::Prepared;
 use crate::{Completion, Draft, Error, Message, Outcome, Result, Settlement, Tags};
@@ -22,11 +23,14 @@ pub struct Transaction {
 struct Share {
     connection: Arc<Connection>,
     size: usize,
+    inbox: Arc<Inbox>,
+    publishes: u32,
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
         self.connection.uncommitted.fetch_sub(self.size, Relaxed);
+        self.inbox.uncommitted.fetch_sub(self.publishes, Relaxed);
     }
 }
 
@@ -36,6 +40,8 @@ impl Channel {
         let prepared = self.prepare(draft)?;
         self.charge(transaction, prepared.message.size())?;
         transaction.publishes.push(prepared);
+        transaction.share.iter_mut().for_each(|share| share.publishes += 1);
+        self.inbox.uncommitted.fetch_add(1, Relaxed);
         Ok(())
     }
 
@@ -49,7 +55,8 @@ impl Channel {
         }
         self.connection.broker.admit_unfinished(held)?;
         self.connection.uncommitted.fetch_add(size, Relaxed);
-        transaction.share.get_or_insert_with(|| Share { connection: self.connection.clone(), size: 0 }).size += size;
+        let new = || Share { connection: self.connection.clone(), size: 0, inbox: self.inbox.clone(), publishes: 0 };
+        transaction.share.get_or_insert_with(new).size += size;
         Ok(())
     }
 

@@ -8,8 +8,12 @@ use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use serde_json::{Map, Value};
+
+use std::fmt;
 
 pub const MAX_PAGE_SIZE: usize = 500;
 const DEFAULT_PAGE_SIZE: usize = 100;
@@ -68,7 +72,7 @@ impl Listing {
         let all: Vec<R> = rows.into_iter().collect();
         let mut rows = self.filter(&all)?;
         if !self.sort.is_empty() {
-            rows.sort_by_cached_key(|row| sort_key(field(&to_json(row), &self.sort)));
+            rows.sort_by_cached_key(|row| sort_key(field(&pick(row, &self.sort), &self.sort)));
         }
         if self.sort_reverse {
             rows.reverse();
@@ -117,7 +121,7 @@ impl<R: Serialize> Serialize for Projected<'_, R> {
         if self.columns.is_empty() {
             return self.row.serialize(out);
         }
-        let (whole, mut kept) = (to_json(self.row), Value::Object(Map::new()));
+        let (whole, mut kept) = (pick(self.row, self.columns), Value::Object(Map::new()));
         for column in self.columns.split(',').map(str::trim) {
             if let Some(value) = field(&whole, column) {
                 *column.split('.').fold(&mut kept, |parent, name| &mut parent[name]) = value.clone();
@@ -127,8 +131,33 @@ impl<R: Serialize> Serialize for Projected<'_, R> {
     }
 }
 
-fn to_json(row: &impl Serialize) -> Value {
-    serde_json::to_value(row).unwrap_or_default()
+/// An object with only those fields of `row` that the comma-separated `paths` start with. Going through its text is
+/// several times faster than making values of all of them.
+fn pick(row: &impl Serialize, paths: &str) -> Value {
+    struct Picker<'a>(&'a str);
+
+    impl<'de> Visitor<'de> for Picker<'_> {
+        type Value = Value;
+
+        fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+            out.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> std::result::Result<Value, A::Error> {
+            let mut picked = Map::new();
+            while let Some(name) = fields.next_key::<&str>()? {
+                if self.0.split(',').any(|path| path.trim().split('.').next() == Some(name)) {
+                    picked.insert(name.into(), fields.next_value()?);
+                } else {
+                    fields.next_value::<IgnoredAny>()?;
+                }
+            }
+            Ok(picked.into())
+        }
+    }
+
+    let text = serde_json::to_string(row).unwrap_or_default();
+    serde_json::Deserializer::from_str(&text).deserialize_map(Picker(paths)).unwrap_or_default()
 }
 
 /// Follows a path such as `message_stats.publish`.

@@ -3,11 +3,13 @@
 use super::bulk::{Bulk, expect_all};
 use super::files;
 use crate::clients::amqp::{Amqp, DeliveryExt, persistent, table};
+use crate::clients::http::Http;
 use crate::clients::mqtt::{Hello, Mqtt, PublishExt, message};
 use crate::clients::stomp::Stomp;
 use crate::harness::{Broker, Launch, eventually};
 use lapin::types::FieldTable;
 use rumqttc::v5::mqttbytes::v5::{Publish, PublishProperties};
+use serde_json::json;
 use std::path::Path;
 
 pub const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/v1");
@@ -23,7 +25,7 @@ fn job_arguments() -> FieldTable {
     table! { "x-queue-type" => "quorum", "x-dead-letter-exchange" => "", "x-dead-letter-routing-key" => "failed" }
 }
 
-/// Leaves every kind of file and record, and messages from every protocol.
+/// Leaves every kind of file and record, and messages from every protocol and the API.
 async fn populate(broker: &mut Broker) {
     let client = Amqp::connect(broker).await;
     client.exchange("orders", "topic", table! {}).await;
@@ -36,6 +38,17 @@ async fn populate(broker: &mut Broker) {
     let properties = PublishProperties { user_properties: vec![("from".into(), "mqtt".into())], ..Default::default() };
     sensor.publish_with(Publish { properties: Some(properties), ..message("mixed", 1, "mqtt") }).await;
     Stomp::connect(broker).await.send("/topic/mixed", &[("persistent", "true"), ("from", "stomp")], "stomp").await;
+
+    let api = Http::guest(broker);
+    api.put("/api/vhosts/shop", json!({ "description": "kept" })).await;
+    api.put("/api/users/clerk", json!({ "password": "ledger", "tags": "management" })).await;
+    api.put("/api/permissions/shop/clerk", json!({ "configure": "", "write": "", "read": "^till" })).await;
+    api.put("/api/policies/shop/short", json!({ "pattern": "^till", "definition": { "max-length": 5 } })).await;
+    api.put("/api/queues/shop/till", json!({ "durable": true })).await;
+    let properties = json!({ "delivery_mode": 2, "headers": { "from": "http" } });
+    let publish =
+        json!({ "routing_key": "mixed", "payload": "http", "payload_encoding": "string", "properties": properties });
+    api.post("/api/exchanges/%2F/amq.topic/publish", publish).await;
 
     client.queue("failed", table! {}).await;
     client.queue("jobs", job_arguments()).await;
@@ -83,7 +96,7 @@ async fn expect_populated(directory: &Path) {
     client.publish("orders", "eu.2", "routed").await;
     let mut web = Stomp::connect(&broker).await;
     web.subscribe("/amq/queue/mixed", &[]).await;
-    for protocol in ["amqp", "mqtt", "stomp"] {
+    for protocol in ["amqp", "mqtt", "stomp", "http"] {
         let message = web.message().await;
         assert_eq!((message.text(), &message["from"]), (protocol, protocol));
     }
@@ -103,6 +116,8 @@ async fn expect_populated(directory: &Path) {
     assert_eq!(session.next().await.text(), "now");
     client.publish("amq.topic", "commands.stop", "subscribed").await;
     assert_eq!(session.next().await.text(), "subscribed");
+    let till = Http::login(&broker, "clerk", "ledger").get("/api/queues/shop/till").await;
+    assert_eq!(till["effective_policy_definition"], json!({ "max-length": 5 }));
     assert!(!broker.log().contains("ERROR"));
 }
 

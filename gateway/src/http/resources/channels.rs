@@ -39,6 +39,8 @@ struct ChannelRow<'a> {
     global_prefetch_count: u16,
     consumer_count: usize,
     messages_unacknowledged: u32,
+    messages_unconfirmed: u32,
+    messages_uncommitted: u32,
     connection_details: Reference,
     message_stats: Stats,
 }
@@ -72,6 +74,8 @@ fn rows<'a>(api: &'a Api, connections: &'a [ConnectionView]) -> Vec<ChannelRow<'
             global_prefetch_count: facts.shared_prefetch,
             consumer_count: consumer_counts.get(&(connection.id, facts.number)).copied().unwrap_or(0),
             messages_unacknowledged: channel.unsettled,
+            messages_unconfirmed: channel.unconfirmed,
+            messages_uncommitted: channel.uncommitted,
             connection_details,
             message_stats: baseline.of_traffic(Meter::Channel(connection.id, facts.number), channel.traffic),
         }
