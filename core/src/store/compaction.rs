@@ -134,7 +134,8 @@ fn rewrite(segment: Segment, live: &[Location], segments: &Segments) -> io::Resu
     segments.retire(segment, Some(size))
 }
 
-pub(super) fn read_extents(file: &dyn File) -> io::Result<Vec<Extent>> {
+/// `None` if both copies of the table are damaged.
+pub(super) fn read_extents(file: &dyn File) -> io::Result<Option<Vec<Extent>>> {
     /// More than a segment has records.
     const MAX_EXTENTS: u64 = 1 << 22;
     let mut counts = [[0; 4]; 2];
@@ -152,7 +153,7 @@ pub(super) fn read_extents(file: &dyn File) -> io::Result<Vec<Extent>> {
             offset += extent.length;
             extent
         });
-        return Ok(extents.collect());
+        return Ok(Some(extents.collect()));
     }
-    Err(io::Error::new(io::ErrorKind::InvalidData, "both copies of a compacted segment's table are damaged"))
+    Ok(None)
 }

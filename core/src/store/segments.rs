@@ -148,7 +148,10 @@ impl Segments {
         }
         let file = self.disk.open(&segment.name())?;
         let extents = match segment.is_compacted {
-            true => super::compaction::read_extents(&*file)?,
+            true => super::compaction::read_extents(&*file)?.unwrap_or_else(|| {
+                self.report_damage(position);
+                Vec::new()
+            }),
             false => vec![Extent { position: segment.start, length: u64::MAX / 2, offset: header::SIZE as u64 }],
         };
         let open = Arc::new(OpenSegment { segment, file, extents });

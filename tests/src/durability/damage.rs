@@ -2,8 +2,10 @@
 
 use super::bulk::{Bulk, expect_all};
 use super::files::{self, CHECKPOINTS, FILE_HEADER, Kind, flip_middle_bit, record_of, records};
+use super::fixture::VERSION_1;
 use crate::clients::amqp::{Amqp, DeliveryExt, persistent, table};
-use crate::harness::Broker;
+use crate::harness::{Broker, Launch};
+use std::path::Path;
 
 const BODIES: [&str; 3] = ["first", "second", "third"];
 
@@ -175,4 +177,16 @@ async fn records_in_a_body_or_left_over_in_a_file_are_not_replayed() {
         log.extend(&old_records);
     });
     expect_survivors(&mut broker, &["after"]).await;
+}
+
+#[tokio::test]
+async fn a_compacted_segment_that_is_unreadable_does_not_stall_its_queues() {
+    let launch = Launch::new();
+    files::copy(Path::new(VERSION_1), &launch.data_dir());
+    files::edit(&files::with_extension(&launch.data_dir(), "kept")[0], |bytes| bytes[FILE_HEADER..].fill(0xFF));
+    let broker = launch.start();
+    let client = Amqp::connect(&broker).await;
+    client.publish_with("", "mixed", "later", persistent()).await;
+    assert_eq!(client.consume("mixed").await.texts(1).await, ["later"]);
+    assert_damage_found(&broker, true);
 }
