@@ -31,6 +31,15 @@ async fn the_transactions_of_a_connection_share_one_limit() {
 }
 
 #[tokio::test]
+async fn only_so_many_transactions_may_be_open() {
+    let broker = Broker::start();
+    let mut client = Stomp::connect(&broker).await;
+    client.write_raw((1..65_535).map(|name| format!("BEGIN\ntransaction:{name}\n\n\0")).collect::<String>()).await;
+    client.call("BEGIN", &[("transaction", "last")]).await;
+    assert!(client.ask("BEGIN", &[("transaction", "more")], "").await.text().contains("at most 65535"));
+}
+
+#[tokio::test]
 async fn in_a_shortage_a_consumer_with_no_prefetch_has_to_settle_to_get_more() {
     const QUEUES: usize = 256;
     let broker = Launch::new().args(&["--memory-limit", "1MiB"]).start();

@@ -7,6 +7,9 @@ use crate::codec::{Frame, excerpt};
 use foldhash::HashMap;
 use trivium_core::{Completion, Outcome, Transaction};
 
+/// A larger table would double in steps that the memory limit can't foresee.
+const MAX_OPEN: usize = 65_535;
+
 #[derive(Default)]
 pub struct Open {
     pub work: Transaction,
@@ -38,6 +41,9 @@ impl Link {
         if self.transactions.is_open(name) {
             let detail = format!("the transaction '{}' is open already", excerpt(name));
             return Err(Refusal::fatal("Bad transaction", detail));
+        }
+        if self.transactions.0.len() == MAX_OPEN {
+            return Err(Refusal::fatal("Bad transaction", format_args!("at most {MAX_OPEN} may be open")));
         }
         let mut open = Open::default();
         self.channel.charge(&mut open.work, name.len() + size_of::<Open>())?;
