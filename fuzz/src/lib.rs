@@ -26,11 +26,11 @@ use trivium_core::session::{Entrance, Peer, Protocol};
 use trivium_core::{Broker, OpenError, Settings};
 
 /// Opens a broker whose limits are low enough for a short input to reach.
-pub fn open(directory: &Path) -> Result<Broker, OpenError> {
+pub fn open(directory: &Path, disk_free_limit: u64) -> Result<Broker, OpenError> {
     let settings = Settings {
         max_message_size: 2048,
         max_transaction_size: 4096,
-        disk_free_limit: Some(0),
+        disk_free_limit: Some(disk_free_limit),
         ..Settings::default()
     };
     let formats = [trivium_amqp::Amqp::FORMAT, trivium_mqtt::Mqtt::FORMAT, trivium_stomp::Stomp::FORMAT];

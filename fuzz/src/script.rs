@@ -25,7 +25,7 @@ use trivium_stomp::Stomp;
 
 const MARK: &[u8] = b"~~";
 
-static BROKER: LazyLock<Broker> = LazyLock::new(|| crate::open(&tempfile::tempdir().unwrap().keep()).unwrap());
+static BROKER: LazyLock<Broker> = LazyLock::new(|| crate::open(&tempfile::tempdir().unwrap().keep(), 0).unwrap());
 
 /// A new vhost is as good as a new broker, and much quicker to get.
 fn emptied_broker() -> Broker {

@@ -10,8 +10,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::task::{Poll, Waker};
 use trivium_core::session::Entrance;
-use trivium_core::{Broker, DEFAULT_VHOST};
-use trivium_fuzz::{local_peer, open};
+use trivium_core::{Broker, DEFAULT_VHOST, OpenError};
+use trivium_fuzz::local_peer;
 
 type Files = BTreeMap<OsString, Vec<u8>>;
 
@@ -46,6 +46,11 @@ fn damage(files: &mut Files, [file, kind, high, low, length, value]: [u8; 6]) {
 fn read(directory: impl AsRef<Path>) -> Files {
     let entries = fs::read_dir(directory).unwrap().map(Result::unwrap);
     entries.map(|entry| (entry.file_name(), fs::read(entry.path()).unwrap())).collect()
+}
+
+/// A broker that is short of disk sets no reserve aside, which would take most of the time.
+fn open(directory: &Path) -> Result<Broker, OpenError> {
+    trivium_fuzz::open(directory, u64::MAX)
 }
 
 fn serve(files: &Files) -> BTreeSet<Vec<u8>> {
