@@ -3,7 +3,7 @@
 //! `codec` turns bytes into frames and back, `session` turns frames into the core's operations, and `translate`
 //! carries properties to and from the form that all protocols share.
 
-mod codec;
+pub mod codec;
 mod session;
 mod translate;
 

@@ -4,7 +4,7 @@
 //! properties to and from the other protocols, and `sys` keeps the figures under `$SYS`.
 
 pub mod address;
-mod codec;
+pub mod codec;
 mod session;
 mod sys;
 mod translate;

@@ -1,7 +1,7 @@
 //! Trivium's adapter for STOMP 1.0, 1.1 and 1.2, with RabbitMQ's destinations and headers.
 
 pub mod address;
-mod codec;
+pub mod codec;
 mod properties;
 mod session;
 

@@ -1,5 +1,6 @@
 //! Bytes to frames and back. Parsing borrows from the input, and encoding appends to the output.
 
+pub mod client;
 mod content;
 mod frame;
 mod method;

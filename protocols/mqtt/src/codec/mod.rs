@@ -1,5 +1,6 @@
 //! Bytes to packets and back, for all three versions. Packets borrow from the input.
 
+pub mod client;
 mod connect;
 mod decode;
 mod encode;

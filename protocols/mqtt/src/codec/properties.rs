@@ -26,7 +26,7 @@ pub const REASON_STRING: u8 = 0x1F;
 pub const RECEIVE_MAXIMUM: u8 = 0x21;
 pub const TOPIC_ALIAS_MAXIMUM: u8 = 0x22;
 pub const TOPIC_ALIAS: u8 = 0x23;
-const MAXIMUM_QOS: u8 = 0x24;
+pub const MAXIMUM_QOS: u8 = 0x24;
 const RETAIN_AVAILABLE: u8 = 0x25;
 pub const USER_PROPERTY: u8 = 0x26;
 pub const MAXIMUM_PACKET_SIZE: u8 = 0x27;
@@ -39,6 +39,7 @@ const SHARING_AVAILABLE: u8 = 0x2A;
 pub struct Ids(u64);
 
 impl Ids {
+    pub const ANY: Ids = Ids(u64::MAX);
     /// What belongs to the message itself, and so goes on to subscribers.
     pub const MESSAGE: Ids =
         Ids::of(&[PAYLOAD_FORMAT, MESSAGE_EXPIRY, CONTENT_TYPE, RESPONSE_TOPIC, CORRELATION_DATA, USER_PROPERTY]);

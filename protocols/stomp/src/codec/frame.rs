@@ -1,4 +1,4 @@
-//! A client's frame, borrowed from the bytes that carried it.
+//! A frame, borrowed from the bytes that carried it.
 
 use super::escape::unescape;
 use super::scan::find;
@@ -39,9 +39,14 @@ pub enum Command {
     Disconnect,
 }
 
-impl Command {
+/// The commands that one end sends.
+pub trait Vocabulary: Sized {
+    fn named(name: &[u8]) -> Option<Self>;
+}
+
+impl Vocabulary for Command {
     #[inline]
-    pub fn named(name: &[u8]) -> Option<Command> {
+    fn named(name: &[u8]) -> Option<Command> {
         Some(match name {
             b"CONNECT" | b"STOMP" => Command::Connect,
             b"SEND" => Command::Send,
@@ -75,8 +80,8 @@ impl<'a> Header<'a> {
 }
 
 #[derive(Debug, Default)]
-pub struct Frame<'a> {
-    pub command: Command,
+pub struct Frame<'a, C = Command> {
+    pub command: C,
     pub headers: SmallVec<[Header<'a>; 16]>,
     pub body: &'a [u8],
     /// Whether its headers have escapes, all of which are valid.
@@ -85,7 +90,7 @@ pub struct Frame<'a> {
     pub size: usize,
 }
 
-impl<'a> Frame<'a> {
+impl<'a, C> Frame<'a, C> {
     /// The first value under `name`, still escaped. That is the form for identifiers, which are only ever echoed.
     #[inline(always)]
     pub fn raw(&self, name: &str) -> Option<&'a [u8]> {

@@ -1,7 +1,7 @@
 //! Finds frames in a stream, looking at each byte a bounded number of times however slowly it arrives.
 
 use super::parse::{self, Missing};
-use super::{Frame, Malformed, Rules};
+use super::{Frame, Malformed, Rules, Vocabulary};
 use memchr::{memchr, memchr2_iter};
 
 #[derive(Debug, Default)]
@@ -14,7 +14,12 @@ impl Framer {
     /// Parses the frame at the start of `input` into `frame`, and returns whether it is whole. If not, the next call
     /// must offer the same bytes again.
     #[inline]
-    pub fn next<'a>(&mut self, input: &'a [u8], rules: Rules, frame: &mut Frame<'a>) -> Result<bool, Malformed> {
+    pub fn next<'a, C: Vocabulary>(
+        &mut self,
+        input: &'a [u8],
+        rules: Rules,
+        frame: &mut Frame<'a, C>,
+    ) -> Result<bool, Malformed> {
         let missing = match self.partial {
             _ if input.is_empty() => return Ok(false),
             Some((missing, seen)) if !may_have_come(missing, input, seen, rules) => Some(missing),

@@ -1,5 +1,6 @@
 //! Bytes to frames and back.
 
+pub mod client;
 pub mod destination;
 pub mod escape;
 mod frame;
@@ -11,7 +12,7 @@ mod tests;
 mod write;
 
 pub use destination::{BadDestination, Destination};
-pub use frame::{Command, Frame, Header, Version};
+pub use frame::{Command, Frame, Header, Version, Vocabulary};
 pub use framer::{Framer, line_ends};
 pub use parse::{Malformed, Rules, excerpt, number};
 pub use write::{HeaderWriter, end_frame};

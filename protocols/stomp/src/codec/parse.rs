@@ -2,7 +2,7 @@
 
 use super::escape::has_only_valid_escapes;
 use super::scan::find;
-use super::{Command, Frame, Header, Version};
+use super::{Frame, Header, Version, Vocabulary};
 use memchr::{memchr, memchr2};
 use nom::character::complete::u64 as digits;
 use nom::combinator::all_consuming;
@@ -56,7 +56,11 @@ pub enum Missing {
 /// Parses the frame at the start of `input` into `frame`, unless something is missing. After an error `frame` has the
 /// headers that came before it.
 #[inline]
-pub fn frame<'a>(input: &'a [u8], rules: Rules, frame: &mut Frame<'a>) -> Result<Option<Missing>, Malformed> {
+pub fn frame<'a, C: Vocabulary>(
+    input: &'a [u8],
+    rules: Rules,
+    frame: &mut Frame<'a, C>,
+) -> Result<Option<Missing>, Malformed> {
     let allowed = &input[..input.len().min(rules.max_head)];
     let Some(head_size) = head(allowed, frame)? else {
         return match memchr(0, allowed) {
@@ -87,10 +91,10 @@ pub fn frame<'a>(input: &'a [u8], rules: Rules, frame: &mut Frame<'a>) -> Result
 
 /// Reads the command and the headers, and returns their size if the empty line after them has come.
 #[inline]
-fn head<'a>(input: &'a [u8], frame: &mut Frame<'a>) -> Result<Option<usize>, Malformed> {
+fn head<'a, C: Vocabulary>(input: &'a [u8], frame: &mut Frame<'a, C>) -> Result<Option<usize>, Malformed> {
     frame.headers.clear();
     let Ok((mut rest, name)) = line(input) else { return Ok(None) };
-    frame.command = Command::named(name).ok_or_else(|| Malformed::UnknownCommand(excerpt(name)))?;
+    frame.command = C::named(name).ok_or_else(|| Malformed::UnknownCommand(excerpt(name)))?;
     loop {
         if let [b'\n', body @ ..] | [b'\r', b'\n', body @ ..] = rest {
             return Ok(Some(input.len() - body.len()));

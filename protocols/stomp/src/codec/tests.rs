@@ -72,8 +72,8 @@ fn faults_are_named_however_they_arrive() {
 fn a_partial_frame_is_not_parsed_again_until_it_may_be_whole() {
     for (start, more) in [("SEND\na:b\n", "c:d\n"), ("SEND\na:b\n\n", "\n\n"), ("SEND\ncontent-length:9\n\n", "\0")] {
         let (stream, mut framer) = (format!("{start}{more}"), Framer::default());
-        assert_eq!(framer.next(start.as_bytes(), RULES, &mut Frame::default()), Ok(false));
-        let mut untouched = Frame::default();
+        assert_eq!(framer.next(start.as_bytes(), RULES, &mut <Frame>::default()), Ok(false));
+        let mut untouched = <Frame>::default();
         assert_eq!(framer.next(stream.as_bytes(), RULES, &mut untouched), Ok(false));
         assert!(untouched.headers.is_empty(), "{start:?}");
     }
