@@ -39,6 +39,11 @@ pub struct TopicPermission {
     pub read: String,
 }
 
+impl TopicPermission {
+    /// A comment. A `read` that starts with it grants every MQTT filter, and limits only the messages that arrive.
+    pub const ANY_FILTER: &str = "(?#any filter)";
+}
+
 impl Permission {
     pub fn everything() -> Permission {
         Permission { configure: ".*".into(), write: ".*".into(), read: ".*".into() }

@@ -69,7 +69,7 @@ impl PasswordHash {
     }
 
     /// Refuses a hash that no password could match, or that would cost too much to check.
-    pub(crate) fn check(&self, user: &str) -> Result<()> {
+    pub fn check(&self, user: &str) -> Result<()> {
         let is_usable = match self {
             PasswordHash::Argon2(text) => argon2::PasswordHash::new(text).is_ok_and(|hash| {
                 let is_affordable =

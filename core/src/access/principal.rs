@@ -2,7 +2,7 @@
 
 use super::pattern::{self, Matcher, Pattern};
 use super::rights::{Rights, Rule};
-use super::{Account, Accounts, Action};
+use super::{Account, Accounts, Action, TopicPermission};
 use crate::routing::Exchange;
 use crate::{Error, Resource, Result};
 use parking_lot::Mutex;
@@ -121,6 +121,12 @@ impl Principal {
             true => Ok(()),
             false => Err(self.refuse(action, "exchange", exchange.name(), Some(key.unwrap_or(b"#")))),
         }
+    }
+
+    pub fn grants_any_filter(&self, exchange: &str) -> bool {
+        let rights = self.account.rights();
+        let mut patterns = self.rules(&rights, Action::Read, exchange, true).flat_map(|rule| &rule.keys);
+        patterns.any(|(_, text)| text.starts_with(TopicPermission::ANY_FILTER))
     }
 
     pub fn as_binder(&self, exchange: &str) -> Binder {

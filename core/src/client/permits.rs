@@ -62,6 +62,9 @@ impl Connection {
         if binding.filter.is_some() && binding.key.starts_with(b"$share.") {
             return Ok(());
         }
+        if binding.filter.is_some() && self.principal().grants_any_filter(&binding.source) {
+            return Ok(());
+        }
         let star = |byte: &u8| if *byte == b'+' && binding.filter.is_some() { b'*' } else { *byte };
         let key: Vec<_> = binding.key.iter().map(star).collect();
         self.vhost
