@@ -15,4 +15,4 @@ mod tokens;
 mod transport;
 
 pub use cli::run;
-pub use error::Error;
+use error::Error;

@@ -7,6 +7,7 @@ mod harness;
 mod access;
 mod amqp;
 mod api;
+mod cli;
 mod console;
 mod cross;
 mod durability;

@@ -8,7 +8,7 @@ mod values;
 pub use access::{Jwt, Tls, Users};
 pub use file::read_text;
 pub use source::Source;
-pub use values::{Address, CertificateName, ClientCertificate, LogFormat, MemoryLimit};
+pub use values::{Address, CertificateName, ClientCertificate, LogFormat, MemoryLimit, message_size, timeout};
 
 use crate::Error;
 use bytesize::ByteSize;

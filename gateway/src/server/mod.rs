@@ -7,6 +7,7 @@ mod reload;
 mod services;
 mod tasks;
 
+pub use process::raise_file_limit;
 pub use services::{Service, Services};
 pub use tasks::Tasks;
 

@@ -47,7 +47,7 @@ impl Acceptor {
             None => WebPkiClientVerifier::no_client_auth(),
         };
         let key_path = options.tls_key.as_ref().unwrap_or(certificate);
-        let key = read_pem::<PrivateKeyDer<'_>>(key_path, "unencrypted private key")?.swap_remove(0);
+        let key = private_key(key_path)?;
         let config = all_versions(ServerConfig::builder_with_provider(ring())).with_client_cert_verifier(clients);
         let config = config.with_single_cert(certificates(certificate)?, key).map_err(|error| match error {
             rustls::Error::InconsistentKeys(_) => Error::unusable(key_path, "the key is not the certificate's"),
@@ -65,15 +65,18 @@ impl Acceptor {
     }
 }
 
-/// For connections to servers that these authorities vouch for, or else the system's.
-pub fn connector(ca_file: Option<&Path>) -> Result<TlsConnector, Error> {
+/// For connections to servers that these authorities vouch for, or else the system's. `identity` is a client
+/// certificate and its key.
+pub fn connector(ca_file: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<TlsConnector, Error> {
     let roots = ca_file.map(authorities).transpose()?.unwrap_or_else(|| {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         roots
     });
-    let config = all_versions(ClientConfig::builder_with_provider(ring()));
-    Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+    let config = all_versions(ClientConfig::builder_with_provider(ring())).with_root_certificates(roots);
+    let Some((certificate, key)) = identity else { return Ok(Arc::new(config.with_no_client_auth()).into()) };
+    let config = config.with_client_auth_cert(certificates(certificate)?, private_key(key)?);
+    Ok(Arc::new(config.map_err(|why| Error::unusable(key, why))?).into())
 }
 
 #[expect(deprecated, reason = "the other provider adds post-quantum key exchange, and minutes to each build")]
@@ -93,6 +96,10 @@ fn authorities(path: &Path) -> Result<RootCertStore, Error> {
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
     read_pem(path, "certificate")
+}
+
+fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, Error> {
+    Ok(read_pem(path, "unencrypted private key")?.swap_remove(0))
 }
 
 /// One item or more. An error quotes nothing of the file, which may hold a key.

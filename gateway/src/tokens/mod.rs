@@ -40,7 +40,7 @@ pub fn verifier(options: &Jwt) -> Result<Option<Arc<dyn TokenVerifier>>, Error> 
     let mut keys = options.jwt_key.as_deref().map(Key::from_pem_file).transpose()?.unwrap_or_default();
     keys.extend(options.jwt_secret_file.as_deref().map(Key::from_secret_file).transpose()?);
     let key_set = match (&options.jwt_jwks_url, &options.jwt_jwks_ca) {
-        (Some(url), ca_file) => Some(KeySet::new(url.clone(), crate::tls::connector(ca_file.as_deref())?)),
+        (Some(url), ca_file) => Some(KeySet::new(url.clone(), crate::tls::connector(ca_file.as_deref(), None)?)),
         (None, Some(_)) => return Err(Error::needs("jwt_jwks_ca", "jwt_jwks_url")),
         (None, None) if keys.is_empty() => return refuse_leftovers(options).map(|()| None),
         (None, None) => None,

@@ -9,6 +9,7 @@ mod topology;
 pub use access::{Grant, LimitValues, TopicGrant, UserItem, VhostItem};
 pub use export::{export, export_vhost};
 pub use import::{import, import_file};
+pub use password::HashText;
 pub use topology::{BindingItem, ExchangeItem, PolicyItem, QueueItem};
 
 /// The release of RabbitMQ whose API and definitions these are. Its tools choose their requests by this.

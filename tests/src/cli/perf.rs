@@ -1,0 +1,75 @@
+//! `perf`. These check its counts, never its speed.
+
+use super::{column, trivium};
+use crate::harness::{Broker, eventually};
+use serde_json::Value;
+
+fn perf(broker: &Broker, from: &str, to: &str, flags: &str) -> Value {
+    trivium(&format!("perf {} {} {flags}", broker.via(from), broker.via(to))).json()
+}
+
+fn counts(report: &Value) -> [u64; 3] {
+    ["sent", "received", "lost"].map(|field| report[field].as_u64().unwrap())
+}
+
+#[test]
+fn every_pair_of_protocols_carries_every_message() {
+    let broker = Broker::start();
+    for from in ["amqp", "mqtt", "stomp"] {
+        for to in ["amqp", "mqtt", "stomp"] {
+            let report = perf(&broker, from, to, "-n 300 -p 2 -c 3 --keys 7 --window 50 --reliable");
+            assert_eq!(counts(&report), [600, 1800, 0], "{from} to {to}");
+            assert!(report["latency_us"]["p50"].as_f64() > Some(0.0));
+        }
+    }
+    assert_eq!(counts(&perf(&broker, "mqtt+ws", "stomp+ws", "-n 20 --size 200KiB")), [20, 20, 0]);
+    assert_eq!(counts(&perf(&broker, "stomp+ws", "mqtt+ws", "-n 2000")), [2000, 2000, 0]);
+}
+
+#[test]
+fn each_version_and_qos_of_mqtt_works() {
+    let broker = Broker::start();
+    for version in ["3.1", "3.1.1", "5"] {
+        for qos in 0..=2 {
+            let report = perf(&broker, "mqtt", "mqtt", &format!("-n 200 --mqtt-version {version} --qos {qos}"));
+            assert_eq!(counts(&report), [200, 200, 0]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn consumers_can_share_and_a_run_leaves_nothing_behind() {
+    let broker = Broker::start();
+    let routes = [("amqp", "queue"), ("stomp", "queue"), ("amqp", "shared"), ("mqtt", "shared"), ("stomp", "shared")];
+    for (scheme, route) in routes {
+        let report = perf(&broker, scheme, scheme, &format!("-n 200 -p 2 -c 3 --durable --route {route}"));
+        assert_eq!(counts(&report), [400, 400, 0], "{scheme} {route}");
+    }
+    for scheme in ["amqp", "mqtt", "stomp"] {
+        assert_eq!(counts(&perf(&broker, scheme, scheme, "-n 100 -c 2 --durable")), [100, 200, 0]);
+    }
+    eventually("the queues are gone", async || column(&broker.cli("queues").json(), "name").is_empty()).await;
+}
+
+#[test]
+fn a_rate_and_a_duration_bound_the_run() {
+    let report = perf(&Broker::start(), "amqp", "amqp", "--rate 100 --duration 200ms");
+    let [sent, received, _] = counts(&report);
+    assert!(sent as f64 <= report["seconds"].as_f64().unwrap() * 100.0 + 1.0 && received == sent, "{report}");
+}
+
+#[test]
+fn loss_fails_the_run() {
+    let broker = Broker::start();
+    broker.cli("topic-permissions set guest .*").arg("(?#any filter)[.]0$").ok();
+    trivium(&format!("perf {} -n 10 --keys 2", broker.via("mqtt"))).fails_with("the check failed: 5 lost");
+}
+
+#[test]
+fn options_that_cannot_take_effect_are_refused() {
+    trivium("perf amqp --qos 1").fails_with("neither side speaks MQTT");
+    trivium("perf mqtt --qos 0 --durable").fails_with("QoS 0");
+    trivium("perf mqtt --route queue").fails_with("MQTT has no queues");
+    trivium("perf --size 15").fails_with("16 bytes");
+    trivium("perf kafka").fails_with("the schemes are amqp, ");
+}
