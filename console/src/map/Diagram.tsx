@@ -62,9 +62,9 @@ export function Diagram({ graph }: { graph: Graph }) {
 function Box({ node, x, y, flow }: { node: Node; x: number; y: number; flow?: number }) {
   const { kind, detail, folded, ready } = node;
   const isClient = pageOf(node) === "connection";
-  const label = folded ? `${count(folded)} more ${kind}s` : exchangeName(node.label);
+  const label = folded ? `${count(folded)} more` : exchangeName(node.label);
   const note = folded
-    ? "Search to find one"
+    ? `${kind}s`
     : isClient
       ? `${detail.toUpperCase()} ${kind}`
       : kind === "queue"
@@ -85,7 +85,7 @@ function Box({ node, x, y, flow }: { node: Node; x: number; y: number; flow?: nu
           {shorten(label.replace(GENERATED, "$1"), LABEL_CHARACTERS)}
         </text>
         <text x="12" y="38">
-          {folded && figure ? "" : shorten(note, figure ? 16 : 26)}
+          {shorten(note, figure ? 16 : 26)}
         </text>
         <text x={BOX.width - 11} y="38" class={ready ? "figure backlog" : "figure"}>
           {figure}

@@ -1,6 +1,7 @@
 // Where the map's boxes and lines go.
 
 import { Graph as Dagre, layout, type EdgeLabel, type GraphLabel, type NodeLabel, type Point } from "@dagrejs/dagre";
+import { counted } from "../format";
 import { edgeId, type Edge, type Graph } from "./graph";
 
 export const BOX = { width: 164, height: 50 };
@@ -18,7 +19,7 @@ export function shorten(text: string, most: number) {
 
 export function captionOf({ kind, key, bindings }: Edge) {
   if (kind === "dead-letter" || kind === "alternate") return kind === "alternate" ? "alternate" : "dead letters";
-  return bindings > 1 ? `${bindings} bindings` : shorten(key, CAPTION_CHARACTERS);
+  return bindings > 1 ? counted(bindings, "binding") : shorten(key, CAPTION_CHARACTERS);
 }
 
 export function arrange({ nodes, edges }: Graph) {
