@@ -186,7 +186,10 @@ test("markup in a name, a key, a header or a body stays text", async ({
   await press("Purge");
   await isOnlyText();
   await open("map");
-  await page.getByRole("link", { name: `queue ${markup}` }).waitFor();
+  await page
+    .getByRole("link", { name: `queue ${markup}` })
+    .first()
+    .waitFor();
   assert.equal(await page.locator("main img").count(), 0);
 });
 
