@@ -1,16 +1,10 @@
 //! What the fuzz targets share.
-//!
-//! The codecs are private to their crates, so their sources are compiled here once more.
 
-#[allow(dead_code, unused_imports)]
-#[path = "../../protocols/amqp/src/codec/mod.rs"]
-pub mod amqp;
-#[allow(dead_code, unused_imports)]
-#[path = "../../protocols/mqtt/src/codec/mod.rs"]
-pub mod mqtt;
-#[allow(dead_code, unused_imports)]
-#[path = "../../protocols/stomp/src/codec/mod.rs"]
-pub mod stomp;
+pub use trivium_amqp::codec as amqp;
+pub use trivium_mqtt::codec as mqtt;
+pub use trivium_stomp::codec as stomp;
+
+// It is private to the gateway, so its source is compiled here once more.
 #[path = "../../gateway/src/transport/websocket/frames/mod.rs"]
 pub mod websocket;
 

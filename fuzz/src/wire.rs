@@ -95,7 +95,7 @@ fn check_stomp(heard: &[u8]) -> &[u8] {
     let command = memchr::memchr(b'\n', heard).unwrap();
     let sent = [b"SEND", &heard[command..]].concat();
     let rules = stomp::Rules { version: stomp::Version::V1_2, max_head: usize::MAX, max_body: usize::MAX };
-    let mut frame = stomp::Frame::default();
+    let mut frame = <stomp::Frame>::default();
     assert_eq!(stomp::Framer::default().next(&sent, rules, &mut frame), Ok(true));
     let rest = &heard[command + frame.size - b"SEND".len()..];
     &rest[stomp::line_ends(rest)..]

@@ -20,7 +20,7 @@ fn read(stream: &[u8], rules: Rules, piece: usize) -> (Vec<(usize, usize)>, bool
     for end in (piece..stream.len() + piece).step_by(piece).map(|end| end.min(stream.len())) {
         loop {
             start += line_ends(&stream[start..end]);
-            let mut frame = Frame::default();
+            let mut frame = <Frame>::default();
             match framer.next(&stream[start..end], rules, &mut frame) {
                 Ok(true) => start += frame.size,
                 Ok(false) => break,
