@@ -14,6 +14,7 @@
 
 use crate::Wire;
 use crate::link::Link;
+use memchr::memmem;
 use std::iter;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -41,9 +42,20 @@ fn emptied_broker() -> Broker {
 }
 
 fn steps(input: &[u8]) -> impl Iterator<Item = (&u8, &[u8])> {
-    let marks = || memchr::memmem::find_iter(input, MARK);
+    let marks = || memmem::find_iter(input, MARK);
     let ends = marks().skip(1).chain(iter::once(input.len()));
     marks().zip(ends).filter_map(|(start, end)| input[start + MARK.len()..end].split_first())
+}
+
+/// A STOMP message id has the session's random name in it, for which a script says `@@session`.
+fn with_session(content: &[u8], heard: &[u8]) -> Vec<u8> {
+    const STAND_IN: &[u8] = b"@@session";
+    let Some((at, found)) = memmem::find(content, STAND_IN).zip(memmem::find(heard, STAND_IN)) else {
+        return content.into();
+    };
+    let name = heard[found + STAND_IN.len()..].split(|byte| *byte == b'@').next().unwrap_or_default();
+    let (before, after) = content.split_at(at + STAND_IN.len());
+    [before, name, after].concat()
 }
 
 /// Nothing may panic, and the subscribers must stay connected and be sent only what is well formed.
@@ -68,7 +80,10 @@ pub fn play(wire: Wire, input: &[u8]) {
     for step in steps(input) {
         match step {
             (b'g', _) => clients[0].send(&wire.greeting()),
-            (b'f' | b'F', content) => clients[0].send(&wire.frame(content)),
+            (b'f' | b'F', content) => {
+                let frame = wire.frame(&with_session(content, &clients[0].heard));
+                clients[0].send(&frame);
+            }
             (b'o', _) => clients.reverse(),
             (b'x', _) => clients[0] = connect(wire, now),
             (b't', [seconds, ..]) => now += Duration::from_secs((*seconds).into()),
