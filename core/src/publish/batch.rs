@@ -25,7 +25,6 @@ pub(crate) struct Batch {
     hits_are_reusable: bool,
     /// The messages published to that exchange, and those of them that something took.
     counts: (u64, u64),
-    taps_are_full: bool,
 
     trace: Trace,
 }
@@ -129,9 +128,10 @@ impl Batch {
         }
         let retained = self.retain(vhost, &message);
         let held = self.route(vhost, &message, sender)?;
-        if vhost.taps.any() && !self.taps_are_full {
-            self.taps_are_full =
-                self.exchange.as_ref().is_some_and(|exchange| !vhost.taps.offer(&message, exchange, self.hits()));
+        if vhost.taps.want(self.counts.0 == 0)
+            && let Some(exchange) = &self.exchange
+        {
+            vhost.taps.offer(&message, exchange, self.hits());
         }
         let routed = self.stage(message, sender.ticket);
         Ok(Routed {
@@ -229,7 +229,7 @@ impl Batch {
     pub fn finish(&mut self) -> Trace {
         self.destinations.reset();
         self.deselect();
-        self.taps_are_full = false;
+
         std::mem::take(&mut self.trace)
     }
 }

@@ -7,16 +7,20 @@ use crate::routing::Exchange;
 use crate::{Message, TopicTrie};
 use parking_lot::{Mutex, RwLock};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
 /// What a tap holds between two drains. Further matches are skipped.
 const MAX_MESSAGES: usize = 100;
 const MAX_BYTES: usize = 4 << 20;
 const MAX_QUEUE_NAMES: usize = 20;
+/// The messages that are looked at between two drains. This is what keeps a tap cheap under load.
+const BUDGET: i32 = 10_000;
 
 #[derive(Default)]
 pub(crate) struct Taps {
     any: AtomicBool,
+    /// The messages that may still be looked at before the next drain.
+    budget: AtomicI32,
     open: RwLock<Vec<Arc<Catcher>>>,
 }
 
@@ -44,18 +48,18 @@ pub struct Tap {
 }
 
 impl Taps {
+    /// The first message of a read is always wanted, so that a flood hides no quiet publisher.
     #[inline]
-    pub fn any(&self) -> bool {
-        self.any.load(Relaxed)
+    pub fn want(&self, is_first: bool) -> bool {
+        self.any.load(Relaxed) && (is_first || self.budget.load(Relaxed) > 0)
     }
 
-    /// Returns whether any tap has room left. If none has, the rest of a batch need not be offered.
     pub fn offer<'a>(
         &self,
         message: &Message,
         exchange: &Exchange,
         queues: impl Iterator<Item = &'a Arc<Queue>> + Clone,
-    ) -> bool {
+    ) {
         let mut has_room = false;
         for catcher in self.open.read().iter() {
             let is_full = catcher.is_full.load(Relaxed);
@@ -74,10 +78,10 @@ impl Taps {
                 catcher.is_full.store(caught.0.len() >= MAX_MESSAGES || caught.1 >= MAX_BYTES, Relaxed);
             }
         }
-        if !has_room {
+        if !has_room || self.budget.fetch_sub(1, Relaxed) <= 1 {
+            self.budget.store(0, Relaxed);
             self.open.read().iter().for_each(|catcher| catcher.missed.store(true, Relaxed));
         }
-        has_room
     }
 }
 
@@ -104,6 +108,7 @@ impl Tap {
         let mut open = vhost.taps.open.write();
         open.push(catcher.clone());
         vhost.taps.any.store(true, Relaxed);
+        vhost.taps.budget.store(BUDGET, Relaxed);
         drop(open);
         Tap { vhost, catcher }
     }
@@ -112,6 +117,7 @@ impl Tap {
     pub fn drain(&self) -> (Vec<Tapped>, bool) {
         let mut caught = self.catcher.caught.lock();
         self.catcher.is_full.store(false, Relaxed);
+        self.vhost.taps.budget.store(BUDGET, Relaxed);
         (std::mem::take(&mut *caught).0, self.catcher.missed.swap(false, Relaxed))
     }
 }
