@@ -20,11 +20,18 @@ impl Clock {
         Clock { started: Instant::now(), started_at: wall_time() }
     }
 
+    /// This clock's name for a time on the wall clock. Differences too small to be a jump are left out, so that one
+    /// time always gets one name.
+    pub fn at_wall_time(&self, time: Millis) -> Millis {
+        let jumped = (wall_time() as i64 - self.now() as i64) / 100 * 100;
+        time.saturating_add_signed(-jumped)
+    }
+
     pub fn now(&self) -> Millis {
         self.started_at + self.started.elapsed().as_millis() as Millis
     }
 }
 
-pub(crate) fn wall_time() -> Millis {
+fn wall_time() -> Millis {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as Millis)
 }

@@ -12,7 +12,7 @@ use crate::{Format, Settings};
 use dashmap::DashMap;
 use foldhash::fast::RandomState;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 pub(crate) struct Node {
     pub settings: Settings,
@@ -31,6 +31,8 @@ pub(crate) struct Node {
     pub untidiness: Untidiness,
     pub secret: [u8; 16],
     pub next_id: AtomicU64,
+    /// Clients that go from now on do so because the broker does.
+    pub is_stopping: AtomicBool,
     /// By queues that are gone.
     pub shed_earlier: AtomicU64,
 }

@@ -1,5 +1,4 @@
 //! Black-box tests: the real binary, driven by real clients. They link into one program, so that they build quickly.
-#![allow(dead_code)]
 
 mod clients;
 mod harness;

@@ -27,8 +27,8 @@ pub struct QueueView {
     pub ready: u64,
     pub ready_bytes: u64,
     pub unsettled: u64,
-    /// Dead letters that it has yet to pass on.
-    pub outgoing: u64,
+    /// Dead letters and delayed messages that wait for room in it.
+    pub waiting: u64,
     pub memory: usize,
     pub counters: Counters,
     pub consumers: Vec<ConsumerView>,
@@ -169,6 +169,9 @@ impl Broker {
 
 fn view_queue(queue: &Queue) -> QueueView {
     let spec = QueueSpec { arguments: queue.arguments(), ..queue.spec.clone() };
+    let may_refuse = queue.read(|state| state.rules().has_length_limit());
+    let room = may_refuse.then(|| queue.find_waiting_room()).flatten();
+    let waiting = room.map_or(0, |room| room.read(|state| state.outgoing_count()));
     let policy = queue.vhost.policy_of_queue(queue).map(|active| active.policy.clone());
     queue.read(|state| QueueView {
         id: queue.id,
@@ -180,7 +183,7 @@ fn view_queue(queue: &Queue) -> QueueView {
         ready: state.ready_count(),
         ready_bytes: state.ready_bytes(),
         unsettled: state.unsettled_count(),
-        outgoing: state.outgoing_count(),
+        waiting,
         memory: size_of::<Queue>() + state.resident(),
         counters: state.counters,
         consumers: Vec::from_iter(state.subscribers().map(|(origin, terms, is_active, unsettled)| ConsumerView {

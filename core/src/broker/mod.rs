@@ -13,7 +13,7 @@ use crate::access::{Credentials, Login, User};
 use crate::ceiling::resident_bytes;
 use crate::node::Node;
 use crate::pressure::Level;
-use crate::queue::Queue;
+use crate::queue::{Queue, State};
 use crate::session::Peer;
 use crate::store::{Directory, Disk, OpenError};
 use crate::vhost::Vhost;
@@ -69,7 +69,13 @@ impl Shared {
 
     /// Sets recovered queues going: their timers, their outboxes, and what they should not keep in memory.
     fn resume(&self) {
-        self.queues().iter().for_each(|queue| queue.tick(self.node.clock.now()));
+        for queue in self.queues() {
+            // Such a subscription ended with its connection.
+            if queue.spec.role.is_subscriber() && queue.spec.auto_delete {
+                queue.run(State::delete);
+            }
+            queue.tick(self.node.clock.now());
+        }
         self.queues().iter().for_each(|queue| queue.vhost.reap(queue));
         self.node.untidiness.note_garbage();
     }
@@ -119,6 +125,12 @@ impl Broker {
     #[cfg(test)]
     fn without_threads(shared: Arc<Shared>) -> Broker {
         Broker(Arc::new(Running { shared, threads: None.into() }))
+    }
+
+    /// Call before closing connections for a stop. Their going then counts against no message's delivery limit,
+    /// and ends no work queue.
+    pub fn begin_stop(&self) {
+        self.shared().node.is_stopping.store(true, Ordering::Relaxed);
     }
 
     /// Syncs, writes a last checkpoint and stops the threads. Blocks. Call after all sessions are dropped.

@@ -114,6 +114,7 @@ pub(super) fn recover(disk: Arc<dyn Disk>, settings: Settings, formats: Vec<Form
         untidiness: Default::default(),
         secret: secret.unwrap_or_else(random_bytes),
         next_id: summary.next_id.max(highest_id + 1).into(),
+        is_stopping: false.into(),
         shed_earlier: 0.into(),
     });
 

@@ -237,10 +237,15 @@ impl Drop for Channel {
         self.flush_first();
         // Subscriptions end last, or the consumer that takes over would get newer messages before the requeued ones.
         self.pause_subscriptions();
-        self.unsettled.values_mut().for_each(|outstanding| outstanding.is_reserved = false);
-        self.settle(Tags::All, Settlement::Fail).ok();
-        self.flush_first();
-        let ids: Vec<_> = self.subscriptions.iter().map(|(id, _)| SubscriptionId(id as u32)).collect();
+        let is_stopping = self.connection.vhost.node.is_stopping.load(Relaxed);
+        // At a stop, what is unsettled stays so. The last checkpoint has it as redelivered.
+        if !is_stopping {
+            self.unsettled.values_mut().for_each(|outstanding| outstanding.is_reserved = false);
+            self.settle(Tags::All, Settlement::Fail).ok();
+            self.flush_first();
+        }
+        let ending = self.subscriptions.iter().filter(|(_, own)| !is_stopping || own.queue.spec.role.is_subscriber());
+        let ids: Vec<_> = ending.map(|(id, _)| SubscriptionId(id as u32)).collect();
         self.end_subscriptions(&ids);
 
         let mut details = self.connection.presence.details.lock();

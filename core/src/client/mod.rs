@@ -20,7 +20,7 @@ pub use transaction::Transaction;
 pub use types::*;
 
 use crate::access::{Counted, Principal};
-use crate::clock::{self, Millis};
+use crate::clock::Millis;
 use crate::pressure::Level;
 use crate::session::Peer;
 use crate::vhost::{Actor, Vhost};
@@ -248,7 +248,7 @@ impl Connection {
     /// `end` is by the wall clock.
     fn set_token_end(&self, end: Option<Millis>) {
         let node = &self.vhost.node;
-        let end = end.map(|end| node.clock.now().saturating_add(end.saturating_sub(clock::wall_time())));
+        let end = end.map(|end| node.clock.at_wall_time(end));
         let earlier = self.presence.with_rare(|rare| std::mem::replace(&mut rare.token_expires_at, end));
         node.agenda.move_token_end(self.presence.id, earlier, end);
     }

@@ -28,6 +28,21 @@ impl Connection {
         self.vhost.find_exchange(exchange).map_or(Ok(()), |exchange| self.principal().check_key(Write, &exchange, key))
     }
 
+    /// The broker's own queues hold everybody's messages, so only an operator may empty them.
+    pub(super) fn permit_emptying(&self, action: crate::Action, name: &str) -> Result<()> {
+        self.permit_queue(action, name)?;
+        match self.vhost.find_queue(name) {
+            Some(queue)
+                if queue.spec.role == crate::QueueRole::Delay
+                    && queue.creator.is_none()
+                    && !self.actor().is_operator =>
+            {
+                Err(crate::Error::ReservedName(queue.resource()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn permit_declaring_queue(&self, spec: &QueueSpec) -> Result<()> {
         self.permit_queue(Configure, &spec.name)?;
         let Some(exchange) = spec.arguments.get("x-dead-letter-exchange").and_then(Value::as_str) else {

@@ -78,7 +78,7 @@ impl Channel {
 
     /// Returns how many messages went.
     pub fn purge_queue(&mut self, name: &str) -> Result<(u64, Completion)> {
-        self.connection.permit_queue(Read, name)?;
+        self.connection.permit_emptying(Read, name)?;
         let (vhost, client) = self.vhost();
         let (count, trace) = vhost.queue_for(name, client)?.run(State::purge);
         Ok((count, Completion(trace.logged)))
@@ -89,12 +89,13 @@ impl Channel {
         // A client id may clear away what it left behind, or find that there is nothing, with no permission to declare.
         let is_remnant = |queue: Arc<Queue>| {
             queue.spec.role == QueueRole::Delay
+                && queue.creator.is_some()
                 && self.connection.principal().client_id.get().is_some_and(|id| name.ends_with(&**id))
         };
         if self.connection.principal().client_id.get().is_none()
             || !self.connection.vhost.find_queue(name).is_none_or(is_remnant)
         {
-            self.connection.permit_queue(Configure, name)?;
+            self.connection.permit_emptying(Configure, name)?;
         }
         let (vhost, client) = self.vhost();
         vhost.delete_queue(name, only, client)

@@ -161,7 +161,9 @@ impl Batch {
     /// Finds the queues for [`Batch::stage`], from the selected exchange. It stages only what an exchange delays.
     #[inline(always)]
     pub fn route(&mut self, vhost: &Arc<Vhost>, message: &Message, sender: &Sender<'_>) -> Result<Routed> {
-        if self.hits_are_reusable && same(&self.key, message.key()) && message.untouched_properties().is_some() {
+        // A subscriber that has just come may have seen an earlier retained value of this batch, and needs the later.
+        let is_plain = message.untouched_properties().is_some() && !message.label().retain;
+        if self.hits_are_reusable && same(&self.key, message.key()) && is_plain {
             return Ok(Routed::default());
         }
         self.route_afresh(vhost, message, sender)
@@ -193,6 +195,12 @@ impl Batch {
             );
         }
         Ok(held)
+    }
+
+    /// Has [`Batch::stage`] give the entry for one of the queues that were found to another.
+    pub fn divert(&mut self, from: &Arc<Queue>, to: &Arc<Queue>) {
+        self.hits_are_reusable = false;
+        self.destinations.divert(from, to);
     }
 
     /// Makes one queue the only one for [`Batch::stage`].

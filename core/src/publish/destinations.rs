@@ -85,6 +85,11 @@ impl Destinations {
         }
     }
 
+    pub fn divert(&mut self, from: &Arc<Queue>, to: &Arc<Queue>) {
+        let (from, to) = (self.slot_of(from), self.slot_of(to));
+        self.hits.iter_mut().filter(|hit| hit.slot == from).for_each(|hit| hit.slot = to);
+    }
+
     pub fn hits(&self) -> impl Iterator<Item = &Arc<Queue>> + Clone {
         self.hits.iter().map(|hit| &self.slots[hit.slot].queue)
     }

@@ -1,6 +1,6 @@
 //! Turns a draft into a message, doing what its headers ask of the broker.
 
-use crate::clock::{self, Millis};
+use crate::clock::Millis;
 use crate::message::Annotations;
 use crate::queue::deadline_after;
 use crate::vhost::Vhost;
@@ -40,7 +40,8 @@ fn follow_directives(
         && draft.label.exchange == TOPIC_EXCHANGE.as_bytes()
         && (draft.label.retain || headers.get("x-retain").is_some_and(Value::is_true));
 
-    let until = millis(&headers, "x-opt-delivery-time")?.map(|time| time.saturating_sub(clock::wall_time()));
+    let until =
+        millis(&headers, "x-opt-delivery-time")?.map(|time| vhost.node.clock.at_wall_time(time).saturating_sub(now));
     let delay = until.or(millis(&headers, "x-opt-delivery-delay")?).or(draft.delay).filter(|delay| *delay > 0);
     let due = delay.map(|delay| deadline_after(now, delay));
 

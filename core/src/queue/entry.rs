@@ -13,7 +13,8 @@ pub(crate) const OUTBOX: u32 = u32::MAX;
 /// The order of the fields is part of the storage format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Entry {
-    /// Counts up within the queue, and is never used twice for a durable entry.
+    /// Counts up within the queue, and is never used twice for a durable entry. Until a queue takes the entry,
+    /// this is the publisher's ticket for it.
     pub sequence: u64,
     /// Lower lanes go first. Until a queue takes the entry, this is the message's priority.
     pub lane: u32,

@@ -2,6 +2,7 @@
 
 mod bindings;
 mod claims;
+mod delays;
 mod exchanges;
 mod policies;
 mod queues;
@@ -9,9 +10,9 @@ mod replies;
 mod retained;
 mod taps;
 
+pub use delays::DELAY_QUEUE;
 pub(crate) use policies::ActivePolicy;
 pub use policies::{ApplyTo, Policy};
-pub use queues::DELAY_QUEUE;
 pub(crate) use queues::IfPresent;
 pub(crate) use retained::Retained;
 pub use taps::{Tap, Tapped};

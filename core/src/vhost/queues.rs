@@ -10,9 +10,6 @@ use crate::{Completion, DeleteIf, Error, QueueInfo, QueueRole, QueueSpec, Result
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-/// Where a vhost's delayed messages wait.
-pub const DELAY_QUEUE: &str = "amq.delayed";
-
 /// What a declaration does about a queue of the same name.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum IfPresent {
@@ -144,21 +141,6 @@ impl Vhost {
         compare.arguments(&DEFINING_ARGUMENTS, &received.arguments, &current.arguments())
     }
 
-    /// A queue whose messages are published when they are due. Any but [`DELAY_QUEUE`] goes once it is empty.
-    pub fn delay_queue(self: &Arc<Self>, name: &str, client: Option<Actor<'_>>) -> Result<Arc<Queue>> {
-        /// Long enough for its maker to put a message in.
-        const LINGER: u32 = 1000;
-        let is_temporary = name != DELAY_QUEUE;
-        if let Some(queue) = self.find_queue(name).filter(|_| !is_temporary) {
-            return Ok(queue);
-        }
-        let arguments = is_temporary.then_some(("x-expires", Value::U32(LINGER))).into_iter().collect();
-        let spec =
-            QueueSpec { name: name.into(), durable: true, role: QueueRole::Delay, arguments, ..Default::default() };
-        let (queue, _) = self.declare_queue(spec, IfPresent::Accept, true, client)?;
-        if queue.spec.role == QueueRole::Delay { Ok(queue) } else { Err(Error::InUse(queue.resource())) }
-    }
-
     pub fn set_queue_expiry(
         self: &Arc<Self>,
         name: &str,
@@ -245,7 +227,12 @@ impl Queue {
     pub fn touch(self: &Arc<Self>) -> Option<QueueInfo> {
         let (counts, _) = self.run(|state, effects| {
             state.touch(self.vhost.node.clock.now(), effects);
-            (!state.is_deleted()).then(|| (state.ready_count(), state.consumer_count()))
+            (!state.is_deleted()).then(|| {
+                (
+                    state.ready_count() + if self.spec.role == QueueRole::Delay { state.outgoing_count() } else { 0 },
+                    state.consumer_count(),
+                )
+            })
         });
         let (ready, consumers) = counts?;
         Some(QueueInfo { name: self.name().into(), is_new: false, ready, consumers, completion: Completion::DONE })

@@ -63,6 +63,7 @@ pub fn serve(source: Source) -> Result<(), Error> {
             () = reload_on(hangups, live.into()) => {}
         }
         tracing::info!("stopping");
+        broker.begin_stop();
         tasks.stop().await;
         Ok(())
     });

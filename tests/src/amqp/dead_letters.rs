@@ -137,3 +137,24 @@ async fn a_missing_dead_letter_exchange_drops_the_message() {
     amqp.take("q").await.discard().await;
     assert_eq!(amqp.count("q").await, 0);
 }
+
+#[tokio::test]
+async fn letters_for_a_full_queue_hold_back_no_others_and_outlive_their_source() {
+    let (mut broker, amqp) = start().await;
+    amqp.exchange("dead", "fanout", table! {}).await;
+    amqp.queue("narrow", table! { "x-max-length-bytes" => 2, "x-overflow" => "reject-publish" }).await;
+    amqp.bind("narrow", "dead", "").await;
+    amqp.bound_queue("wide", "dead", "").await;
+    amqp.queue("source", table! { "x-message-ttl" => 0, "x-dead-letter-exchange" => "dead" }).await;
+    let bodies = ["a", "too long to ever fit", "b"];
+    for body in bodies {
+        amqp.publish_with("", "source", body, persistent()).await;
+    }
+    amqp.await_count("wide", |ready| ready == 3).await;
+    amqp.await_count("amq.waiting.narrow", |waiting| waiting == 2).await;
+    amqp.queue_delete("source".into(), Default::default()).await.unwrap();
+
+    let amqp = restart(&mut broker).await;
+    assert_eq!(amqp.consume("narrow").await.texts(3).await, bodies);
+    assert_eq!(amqp.drain("wide").await, bodies);
+}

@@ -79,3 +79,28 @@ async fn a_delayed_exchange_needs_a_type_to_route_by() {
         );
     }
 }
+
+#[tokio::test]
+async fn messages_for_one_moment_keep_their_order() {
+    let (_broker, amqp) = start().await;
+    amqp.queue("q", table! {}).await;
+    let moment = (SystemTime::UNIX_EPOCH.elapsed().unwrap() + Duration::from_secs(1)).as_millis() as i64;
+    let properties = with_headers(table! { "x-opt-delivery-time" => moment });
+    let bodies: Vec<_> = (0..40).map(|number| number.to_string()).collect();
+    for body in &bodies {
+        amqp.publish_with("", "q", body, properties.clone()).await;
+    }
+    // On a slow machine the last ones come after the moment, and may pass those that waited for it.
+    let waited = amqp.count("amq.delayed").await as usize;
+    let mut arrived = amqp.consume("q").await.texts(bodies.len()).await;
+    arrived.retain(|body| bodies[..waited].contains(body));
+    assert_eq!(arrived, bodies[..waited]);
+}
+
+#[tokio::test]
+async fn no_client_can_purge_everybodys_delayed_messages() {
+    let (_broker, amqp) = start().await;
+    amqp.publish_with("", "q", "later", with_headers(table! { "x-opt-delivery-delay" => 3_600_000 })).await;
+    assert_refused(amqp.sibling().await.queue_purge("amq.delayed".into(), Default::default()).await, 403, "reserved");
+    assert_eq!(amqp.count("amq.delayed").await, 1);
+}

@@ -4,6 +4,7 @@ use crate::clients::amqp::{Amqp, DeliveryExt, assert_refused, persistent, table}
 use crate::clients::mqtt::{Hello, Mqtt, PublishExt, message};
 use crate::clients::stomp::Stomp;
 use crate::harness::Broker;
+use lapin::options::QueueDeclareOptions;
 use rumqttc::v5::mqttbytes::v5::{Packet, Publish};
 use std::time::Duration;
 
@@ -222,6 +223,22 @@ async fn a_qos_2_publish_that_is_sent_again_arrives_once() {
     across_restarts(before, async |broker, client, ()| {
         publish_unreleased(broker).await;
         assert_eq!(client.drain("q").await, ["once"]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_stop_is_not_held_against_a_message_or_its_queue() {
+    let before = async |_: &Broker, client: &Amqp| {
+        let options = QueueDeclareOptions { durable: true, auto_delete: true, ..Default::default() };
+        client.queue_declare("q".into(), options, table! { "x-delivery-limit" => 0 }).await.unwrap();
+        client.publish_with("", "q", "held", persistent()).await;
+        let mut consumer = client.consume_with_acks("q", table! {}).await;
+        (consumer.next().await, consumer)
+    };
+    across_restarts(before, async |_, client, _| {
+        let message = client.take("q").await;
+        assert!(message.text() == "held" && message.redelivered);
     })
     .await;
 }

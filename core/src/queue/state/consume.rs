@@ -1,12 +1,13 @@
 //! Consumers come, take what they were dealt, and go.
 
 use super::{State, Unsettled};
-use crate::CancelReason;
 use crate::clock::{Millis, NEVER};
 use crate::queue::consumers::{ConsumerKey, Origin, Standing, Terms};
 use crate::queue::effects::Effects;
 use crate::queue::entry::{Entry, Fate, deadline_after};
 use crate::queue::hand::Needs;
+use crate::{CancelReason, Settlement};
+use std::collections::BTreeSet;
 use std::task::Waker;
 
 /// A message that was dealt in time is still delivered this much later, so that a TTL of zero can work.
@@ -131,7 +132,10 @@ impl State {
             self.counters.redelivered += u64::from(entry.redelivered);
             if ack.applies_to(entry) {
                 self.aside_resident += entry.resident();
-                self.unsettled.push(self.next_receipt, Unsettled { entry: entry.clone(), consumer: key, times_out_at });
+                self.unsettled.push(
+                    self.next_receipt,
+                    Unsettled { entry: Entry { redelivered: true, ..entry.clone() }, consumer: key, times_out_at },
+                );
                 self.next_receipt += 1;
                 self.timeout_due = self.timeout_due.min(times_out_at);
             } else {
@@ -152,15 +156,19 @@ impl State {
         Taken { entries, first_receipt, reports_delivery_count, is_paused: past_credit.is_some(), cancelled: None }
     }
 
+    /// Takes back all that they hold, without waiting for them to hear of it: they may not be reading.
     pub(super) fn cancel_late_consumers(&mut self, now: Millis, effects: &mut Effects) {
-        let is_late = |unsettled: &&Unsettled| unsettled.times_out_at <= now;
-        let (late, in_time): (Vec<_>, Vec<_>) = self.unsettled.values().partition(is_late);
-        self.timeout_due = in_time.iter().map(|unsettled| unsettled.times_out_at).min().unwrap_or(NEVER);
-        for key in late.iter().map(|unsettled| unsettled.consumer).collect::<Vec<_>>() {
+        let overdue = self.unsettled.values().filter(|unsettled| unsettled.times_out_at <= now);
+        let late: BTreeSet<_> = overdue.map(|unsettled| unsettled.consumer).collect();
+        for &key in &late {
             let consumer = &self.consumers.all[key];
             if consumer.standing == Standing::Subscribed {
                 self.cancel(key, CancelReason::AckTimeout(consumer.terms.timeout), effects);
             }
         }
+        let held = self.unsettled.iter_from(0).filter(|(_, unsettled)| late.contains(&unsettled.consumer));
+        let failed: Vec<_> = held.map(|(receipt, _)| (receipt, Settlement::Fail)).collect();
+        self.settle(failed.into_iter(), now, effects);
+        self.timeout_due = self.unsettled.values().map(|unsettled| unsettled.times_out_at).min().unwrap_or(NEVER);
     }
 }

@@ -14,11 +14,12 @@ impl State {
     /// Whether a limit would turn away a message with a body of this size.
     pub fn would_refuse(&self, body_size: u32) -> bool {
         self.rules.overflow != Overflow::DropHead
-            && self.rules.is_exceeded_by(self.ready_count() + 1, self.ready_bytes() + u64::from(body_size))
+            && self.rules.is_exceeded_by(self.ready.tally().count + 1, self.ready_bytes() + u64::from(body_size))
     }
 
-    /// Takes entries in order; those that it keeps through a restart must be in the log. `refused` hears the `sequence` with which each that is turned away arrived; without
-    /// it, none is.
+    /// Takes entries in order. Those that it keeps through a restart must be in the log already.
+    ///
+    /// The tickets of those that a limit turns away go to `refused`. Without that list, none is turned away.
     pub fn enqueue(
         &mut self,
         arrivals: &mut Vec<Entry>,

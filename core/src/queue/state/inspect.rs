@@ -42,7 +42,7 @@ impl State {
             .map(|(key, consumer)| (&consumer.origin, consumer.terms, self.consumers.is_active(key), consumer.owed))
     }
 
-    /// Dead letters that wait for room in their next queue, or for their turn.
+    /// What is in the outbox.
     pub fn outgoing_count(&self) -> u64 {
         self.rare.as_ref().map_or(0, |rare| rare.outbox.tally().count + rare.outgoing.entries().len() as u64)
     }

@@ -265,7 +265,7 @@ impl State {
     fn trim(&mut self, effects: &mut Effects) -> Result<(), Wanted> {
         while self.rules.has_length_limit()
             && self.rules.overflow == Overflow::DropHead
-            && self.rules.is_exceeded_by(self.ready_count(), self.ready_bytes())
+            && self.rules.is_exceeded_by(self.ready.tally().count, self.ready_bytes())
             && let Some(entry) = self.ready.pop()?
         {
             self.bury(entry, Fate::TooMany, effects);

@@ -33,7 +33,7 @@ impl State {
 
     fn take_back(&mut self, mut entry: Entry, has_failed: bool, now: Millis, effects: &mut Effects) {
         entry.returns = entry.returns.saturating_add(1);
-        entry.redelivered = true;
+
         if self.rules.delivery_limit.is_some_and(|limit| entry.returns > limit) {
             return self.bury(entry, Fate::DeliveryLimit, effects);
         }

@@ -55,6 +55,7 @@ struct QueueRow<'a> {
     single_active_consumer_tag: String,
     memory: usize,
     message_bytes_ready: u64,
+    messages_waiting_for_room: u64,
     #[serde(flatten)]
     depth: Depth,
     message_stats: Stats,
@@ -84,6 +85,7 @@ fn row<'a>(api: &'a Api, baseline: &Baseline, vhost: &str, queue: QueueView) -> 
         single_active_consumer_tag: single_consumer.map(|consumer| consumer.name.clone()).unwrap_or_default(),
         memory: queue.memory,
         message_bytes_ready: queue.ready_bytes,
+        messages_waiting_for_room: queue.waiting,
         depth,
         message_stats,
     }
