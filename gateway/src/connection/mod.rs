@@ -33,11 +33,13 @@ pub fn drive<P: Protocol, T: Transport>(
     peer: Peer,
     tasks: Tasks,
 ) -> impl Future<Output = ()> + Send {
+    // The task would keep room for it long after the session has taken it.
+    let peer = Box::new(peer);
     async move {
         let mut outbox = Outbox::default();
         {
             let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-            let mut connection = Connection::new(protocol.accept(peer, waker, Instant::now().into_std()));
+            let mut connection = Connection::new(protocol.accept(*peer, waker, Instant::now().into_std()));
             let mut timer = pin!(sleep(Duration::MAX));
             // The task's waker never changes, so one poll is enough for it to be woken by a stop.
             let mut stop = pin!(tasks.next_stop());
