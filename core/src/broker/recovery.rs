@@ -124,6 +124,10 @@ pub(super) fn recover(disk: Arc<dyn Disk>, settings: Settings, formats: Vec<Form
     restore::restore(&shared, definitions, |id| retained.remove(&id).unwrap_or_default(), states)?;
     if secret.is_none() {
         restore::furnish(&shared)?;
+    } else if shared.node.settings.first_user.is_some() {
+        tracing::info!(
+            "the default user and password count only at the first start, so the stored users stay as they are"
+        );
     }
     Ok(shared)
 }

@@ -235,7 +235,8 @@ impl Connection {
         Actor {
             connection: self.presence.id,
             principal: self.principal(),
-            is_operator: self.presence.entrance.is_for_operators,
+            is_operator: self.presence.entrance.is_for_operators
+                && self.principal().account.rights().has_tag("administrator"),
         }
     }
 

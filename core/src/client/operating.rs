@@ -5,7 +5,9 @@ use crate::access::Action;
 use crate::clock::{Millis, NEVER};
 use crate::publish::{Batch, Sender};
 use crate::queue::{Browser, Entry, Queue, Trace};
-use crate::{Completion, Draft, Error, Label, Message, Result, Syntax, TOPIC_EXCHANGE, Tap, TopicTrie, Value};
+use crate::{
+    Completion, Draft, Error, Label, Message, QueueRole, Result, Syntax, TOPIC_EXCHANGE, Tap, TopicTrie, Value,
+};
 use std::sync::Arc;
 use std::{fmt, str::FromStr};
 
@@ -82,8 +84,18 @@ fn unreadable(error: std::io::Error) -> Error {
 impl Channel {
     fn readable_queue(&mut self, name: &str) -> Result<Arc<Queue>> {
         self.connection.principal().check_queue(Action::Read, name)?;
-        let (vhost, client) = self.vhost();
-        vhost.queue_for(name, client)
+        self.flush_first();
+        self.open_queue(name, |role| role == QueueRole::Delay)
+    }
+
+    /// Topic permissions guard what is in some kinds of queue, so going around them takes an administrator.
+    fn open_queue(&self, name: &str, is_guarded: fn(QueueRole) -> bool) -> Result<Arc<Queue>> {
+        let actor = self.connection.actor();
+        let queue = self.connection.vhost.queue_for(name, Some(actor))?;
+        if is_guarded(queue.spec.role) && !actor.is_operator {
+            return Err(Error::AccessRefused(format!("{} is open only to administrators", queue.resource()).into()));
+        }
+        Ok(queue)
     }
 
     /// Up to `count` waiting messages after the first `skip`, in the order of delivery. It stops early once their
@@ -145,12 +157,8 @@ impl Channel {
 
     fn writable_queue(&self, name: &str) -> Result<Arc<Queue>> {
         self.connection.principal().check_exchange(Action::Write, "")?;
-        let queue = self.connection.vhost.queue_for(name, None)?;
-        if queue.spec.role == crate::QueueRole::Delay {
-            Err(Error::InExclusiveUse(queue.resource()))
-        } else {
-            Ok(queue)
-        }
+        let queue = self.open_queue(name, QueueRole::is_subscriber)?;
+        if queue.spec.role == QueueRole::Delay { Err(Error::InExclusiveUse(queue.resource())) } else { Ok(queue) }
     }
 
     fn move_one(

@@ -27,8 +27,8 @@ pub struct Entrance {
     pub is_tls: bool,
     /// Who a client is that gives no login, from wherever it comes.
     pub anonymous_user: RwLock<Option<String>>,
-    /// Its clients are operators' requests: they are not listed or limited as connections, and exclusive queues
-    /// and other users' sessions are open to them, as far as their permissions go.
+    /// Its clients are operators' requests: they are not listed or limited as connections, and to an
+    /// administrator exclusive queues and other users' sessions are open, as far as its permissions go.
     pub is_for_operators: bool,
     pub traffic: Traffic,
 }

@@ -52,6 +52,7 @@ pub struct VhostSpec {
 pub(crate) struct Actor<'a> {
     pub connection: Id,
     pub principal: &'a Arc<Principal>,
+    /// An administrator's request, to which no queue is closed.
     pub is_operator: bool,
 }
 

@@ -138,7 +138,7 @@ impl Endpoint {
             socket.set_nodelay(true)?;
             let Some(tls) = &self.tls else { return Ok(Box::new(socket) as Box<dyn Socket>) };
             let socket = tls.connect(ServerName::try_from(host.to_owned())?, socket).await.map_err(|why| {
-                anyhow!("no TLS with {self}: {why}; check that the port has TLS, and name its authority with --ca-file")
+                anyhow!("no TLS with {self}: {why}; check that the port has TLS, and name its authority with --ca-file (a self-signed certificate must have CA:FALSE)")
             })?;
             Ok(Box::new(socket))
         };

@@ -26,7 +26,8 @@ const LINGER: Duration = Duration::from_secs(5);
 const LINGER_AT_STOP: Duration = Duration::from_millis(500);
 
 /// Serves one client until either side ends the connection.
-#[expect(clippy::manual_async_fn, reason = "an async fn keeps each argument twice, and this is every client's task")]
+///
+/// It is no `async fn`, since that keeps each argument twice, and this is every client's task.
 pub fn drive<P: Protocol, T: Transport>(
     protocol: Arc<P>,
     mut transport: T,

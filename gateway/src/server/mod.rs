@@ -51,7 +51,8 @@ pub fn serve(source: Source) -> Result<(), Error> {
 
     broker.set_token_verifier(verifier);
     let entrances = listeners.iter().map(|listener| listener.entrance.clone()).collect();
-    let live = Live { source, first: options, log, broker: broker.clone(), entrances, tls };
+    let live =
+        Live { source, first: options, log, broker: broker.clone(), entrances, tls, imported: Default::default() };
     live.import_definitions(&live.first)?;
     live.name_anonymous_users(&live.first);
 

@@ -16,6 +16,8 @@ pub struct Live {
     pub broker: Broker,
     pub entrances: Arc<[Arc<Entrance>]>,
     pub tls: Option<watch::Sender<tls::Acceptor>>,
+    /// The digest of the definitions file that was imported last.
+    pub imported: parking_lot::Mutex<Vec<u8>>,
 }
 
 fn is_live(key: &str) -> bool {
@@ -64,8 +66,7 @@ impl Live {
 
     pub fn import_definitions(&self, options: &Options) -> Result<(), Error> {
         let Some(path) = &options.users.definitions else { return Ok(()) };
-        // Nobody waits for the disk: after a crash, the next start imports the file again.
-        http::import_file(&self.broker, path).map(drop).map_err(Error::Definitions)
+        http::import_file(&self.broker, path, &mut self.imported.lock()).map_err(Error::Definitions)
     }
 
     pub fn name_anonymous_users(&self, options: &Options) {

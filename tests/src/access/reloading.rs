@@ -47,3 +47,12 @@ async fn a_reload_applies_what_it_can_and_names_the_rest() {
     assert!(!broker.reload().await.contains("except"));
     assert!(Mqtt::connect(&broker).await.may_publish("t").await);
 }
+
+#[tokio::test]
+async fn a_reload_does_not_bring_back_a_deleted_user() {
+    let broker = Launch::new().file(DEFINITIONS, &definitions("user", ".*")).start();
+    let api = crate::clients::http::Http::guest(&broker);
+    api.delete("users/user").await;
+    broker.reload().await;
+    assert_eq!(api.status("GET", "users/user", "").await, 404);
+}

@@ -68,3 +68,10 @@ async fn one_vhosts_definitions_go_into_another() {
     api.post("definitions/%2F", &shop).await;
     assert_eq!(api.get("definitions/%2F").await, shop);
 }
+
+#[tokio::test]
+async fn a_whole_export_is_not_squeezed_into_one_vhost() {
+    let (_broker, api) = start();
+    let whole = api.get("definitions").await;
+    api.send("POST", "definitions/%2F", whole).await.assert_refused(400, "without a vhost");
+}

@@ -75,3 +75,28 @@ async fn a_deleted_session_is_not_resumed() {
     assert!(device.closing_reason().await >= 0x80);
     assert!(!Hello::persistent("meter").connect(&broker).await.session_present);
 }
+
+#[tokio::test]
+async fn only_an_administrator_reaches_around_topic_permissions() {
+    let (broker, api) = start();
+    api.put("users/m", json!({"password": "m", "tags": "management"})).await;
+    api.put("permissions/%2F/m", json!({"configure": ".*", "write": ".*", "read": ".*"})).await;
+    let mut device = Hello::persistent("lock").connect(&broker).await;
+    device.subscribe("door/#", 1).await;
+    device.publish("$delayed/600/door/code", 1, "4711").await;
+    device.disconnect().await;
+
+    let (manager, session) = (Http::login(&broker, "m", "m"), "mqtt-subscription-lockqos1");
+    manager.put("queues/%2F/own", json!({})).await;
+    let into_session = json!({"all": true, "queue": session}).to_string();
+    for (method, path, body) in [
+        ("GET", &*format!("queues/%2F/{session}/messages"), ""),
+        ("GET", "delayed/%2F", ""),
+        ("POST", "delayed/%2F/delete", r#"{"all": true}"#),
+        ("POST", "queues/%2F/own/messages/move", &into_session),
+        ("DELETE", "sessions/%2F/lock", ""),
+    ] {
+        assert_eq!(manager.status(method, path, body).await, 401, "{method} {path}");
+        assert!(api.status(method, path, body).await < 300, "{method} {path}");
+    }
+}

@@ -157,7 +157,7 @@ fn refusal(status: StatusCode, answer: &Value) -> anyhow::Error {
             let lines = problems.iter().filter_map(Value::as_str).map(|problem| format!("\n  {problem}"));
             anyhow!("nothing was changed:{}", lines.collect::<String>())
         }
-        None if status == StatusCode::UNAUTHORIZED => {
+        None if answer["error"] == "not_authorized" => {
             anyhow!("{reason}\nLog in with --user and --password, or TRIVIUM_USER and TRIVIUM_PASSWORD.")
         }
         None => anyhow!(reason),

@@ -142,6 +142,7 @@ async fn transfer(
     selection: Selection,
     mut body: Value,
 ) -> Result<()> {
+    let named = selection.ids.len() as u64;
     match selection {
         Selection { count: Some(count), .. } => body["count"] = count.into(),
         Selection { ids, .. } if ids.is_empty() => body["all"] = true.into(),
@@ -151,5 +152,7 @@ async fn transfer(
     api.show_outcome(&answer, format!("{done} {} message(s).", answer["count"]))?;
     let left = answer["left_behind"].as_u64().unwrap_or_default();
     ensure!(left == 0, "{left} message(s) stay in '{name}': {}", text(&answer["reason"]));
+    let missing = named.saturating_sub(answer["count"].as_u64().unwrap_or_default());
+    ensure!(missing == 0, "{missing} of those messages no longer wait in '{name}'");
     Ok(())
 }

@@ -39,8 +39,12 @@ pub enum Action {
     },
     /// Change a user's password, to one that is given as for `create`
     Password { name: String },
-    /// Replace a user's tags
-    Tags { name: String, tags: Vec<String> },
+    /// Replace a user's tags; "" leaves it none
+    Tags {
+        name: String,
+        #[arg(required = true)]
+        tags: Vec<String>,
+    },
     /// Delete users, and close their connections
     Delete {
         #[arg(required = true)]
@@ -53,7 +57,7 @@ pub struct Rights {
     /// Such as management, monitoring, policymaker or administrator
     #[arg(long, value_delimiter = ',')]
     tags: Option<Vec<String>>,
-    /// Allow everything in the virtual host
+    /// Allow every queue and exchange in the virtual host
     #[arg(long)]
     full_access: bool,
     /// Copy this user's permissions and topic permissions

@@ -37,8 +37,9 @@ pub struct Plan {
 
 impl Plan {
     /// For `publish` and `subscribe`.
-    fn reliable(role: Role) -> Plan {
-        let (name, durable) = (format!("trivium-{}", unique_word()), matches!(role, Role::Publisher(_)));
+    fn reliable(role: Role, client_id: Option<&str>) -> Plan {
+        let name = client_id.map_or_else(|| format!("trivium-{}", unique_word()), Into::into);
+        let durable = matches!(role, Role::Publisher(_));
         Plan { name, qos: Qos::AtLeastOnce, durable, window: 1000, mqtt_version: Version::V5, role }
     }
 

@@ -7,6 +7,9 @@ use trivium_core::TOPIC_EXCHANGE;
 
 #[derive(clap::Args)]
 pub struct Place {
+    /// MQTT's client id [default: a random one]
+    #[arg(long, value_name = "ID")]
+    pub client_id: Option<String>,
     /// In the protocol's own notation: a.b in AMQP and STOMP, a/b in MQTT
     pub topic: String,
     /// TOPIC is the name of a queue

@@ -38,7 +38,8 @@ impl Publish {
         let key = remote.protocol.key(&place.topic);
         let exchange = if place.queue { String::new() } else { place.exchange };
         let publishing = Publishing { exchange, mandatory: true, retain, content_type, headers };
-        let mut client = remote.connect(Plan::reliable(Role::Publisher(publishing))).await?;
+        let mut client =
+            remote.connect(Plan::reliable(Role::Publisher(publishing), place.client_id.as_deref())).await?;
 
         if body.is_none() && io::stdin().is_terminal() {
             output::note("Reading from the terminal. End with Ctrl-D.");

@@ -35,7 +35,7 @@ impl Subscribe {
             Subscription { queue: format!("trivium-{}", unique_word()), tenure: Tenure::Private, binding }
         };
         let mut left = self.count.map_or(u64::MAX, NonZeroU64::get);
-        let plan = Plan::reliable(Role::Subscriber(subscription));
+        let plan = Plan::reliable(Role::Subscriber(subscription), place.client_id.as_deref());
         // What it takes and does not print would go back marked as redelivered.
         let window = plan.window.min(left.try_into().unwrap_or(u16::MAX));
         let mut client = remote.connect(Plan { window, ..plan }).await?;

@@ -31,6 +31,9 @@ pub struct Mosquitto {
     /// Send the definitions to the broker, instead of printing them
     #[arg(long)]
     apply: bool,
+    /// Give users that exist the files' passwords and permissions
+    #[arg(long, requires = "apply")]
+    replace: bool,
     #[command(flatten)]
     options: ApiOptions,
 }
@@ -45,7 +48,9 @@ impl Mosquitto {
         let acl = read(self.acl.as_deref(), Acl::parse)?;
         for name in acl.iter().flat_map(Acl::users) {
             users.entry(name.into()).or_insert_with(|| {
-                notes.push(format!("'{name}' has rules but no password, so it can log in only by certificate"));
+                notes.push(format!(
+                    "'{name}' has rules but no password; as a new user it can log in only by certificate"
+                ));
                 None
             });
         }
@@ -68,10 +73,13 @@ impl Mosquitto {
         }
         let api = self.options.open()?;
         let existing = manage::existing_users(&api).await?;
-        api.at(&["definitions"]).post(definitions).await?;
-        for name in users.keys().filter(|name| existing.contains(*name)) {
-            output::note(format_args!("note: '{name}' existed, and now has what the files give it"));
+        if let Some(name) = users.keys().find(|name| existing.contains(*name)) {
+            ensure!(
+                self.replace,
+                "user '{name}' exists, so nothing was imported; --replace gives it what the files say"
+            );
         }
+        api.at(&["definitions"]).post(definitions).await?;
         api.show_done(format!("Imported {} user(s).", users.len()))
     }
 

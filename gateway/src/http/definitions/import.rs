@@ -18,20 +18,30 @@ const OTHER_LISTS: [&str; 3] = ["warnings", "tags", "limits"];
 
 type Verdict = Result<(), String>;
 
-/// Blocks.
-pub fn import_file(broker: &Broker, path: &Path) -> Result<Completion, String> {
+/// Does nothing if the file is as it was, since that would undo what operators have changed since. Blocks.
+pub fn import_file(broker: &Broker, path: &Path, last_imported: &mut Vec<u8>) -> Result<(), String> {
     let name = path.display();
     let bytes = std::fs::read(path).map_err(|why| format!("cannot read {name}: {why}"))?;
+    let digest = ring::digest::digest(&ring::digest::SHA256, &bytes);
+    if digest.as_ref() == last_imported {
+        return Ok(());
+    }
     let file = json::parse_object(&bytes).map_err(|why| format!("{name}: {why}"))?;
-    import(broker, file, None)
-        .map_err(|problems| format!("nothing was imported from {name}:\n  {}", problems.join("\n  ")))
+    // Nobody waits for the disk: after a crash, the next start imports the file again.
+    let _unawaited = import(broker, file, None)
+        .map_err(|problems| format!("nothing was imported from {name}:\n  {}", problems.join("\n  ")))?;
+    tracing::info!(file = ?path, "imported definitions");
+    *last_imported = digest.as_ref().into();
+    Ok(())
 }
 
-/// With `into`, the file is one vhost's: all its items go there, and any users and vhosts in it are passed over.
+/// With `into`, the file is one vhost's: all its items go there.
 pub fn import(broker: &Broker, file: Map<String, Value>, into: Option<&str>) -> Result<Completion, Vec<String>> {
     let mut plan = Plan { broker, into, file, users: BTreeMap::new(), vhosts: BTreeMap::new(), problems: Vec::new() };
-    if into.is_some() {
-        plan.file.retain(|section, _| !["vhosts", "users", "permissions", "topic_permissions"].contains(&&**section));
+    for section in ["vhosts", "users", "permissions", "topic_permissions"].into_iter().filter(|_| into.is_some()) {
+        if plan.file.remove(section).is_some_and(|items| items.as_array().is_some_and(|items| !items.is_empty())) {
+            plan.problems.push(format!("the file has {section}, so it is a whole broker's: import it without a vhost"));
+        }
     }
     plan.read_sections();
     let Plan { users, vhosts, mut problems, .. } = plan;
