@@ -36,6 +36,7 @@ export function Overview({ vhost, me }: Scope) {
   return (
     <Page
       title="Overview"
+      about="Figures are for the whole broker, and notices for this virtual host."
       error={history.error ?? findings.error}
       actions={
         mayMonitor && (
