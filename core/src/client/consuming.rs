@@ -187,8 +187,11 @@ impl Channel {
         let Some(subscription) = self.subscriptions.get_mut(id as usize) else { return };
         let had_unsettled = !self.unsettled.is_empty();
         let (mut receipt, delivered) = (taken.first_receipt, taken.entries.len() as u64);
+        // An exclusive queue has only what its own bindings let through, and those have checked.
+        let spec = &subscription.queue.spec;
         let checks_keys =
-            subscription.queue.spec.role.is_subscriber() && self.connection.principal().account.limits_keys();
+            spec.role.is_subscriber() && !spec.exclusive && self.connection.principal().account.limits_keys();
+        let mut last_permitted = None;
         let mut barred = Vec::new();
         if taken.entries.first().is_some_and(|entry| subscription.ack.applies_to(entry)) {
             self.unsettled.reserve(taken.entries.len());
@@ -204,8 +207,9 @@ impl Channel {
                     subscription.unsettled += 1;
                     receipt += 1;
                 }
-                let Some(message) =
-                    entry.message.filter(|message| !checks_keys || !self.connection.bars_delivery(message))
+                let Some(message) = entry
+                    .message
+                    .filter(|message| !checks_keys || !self.connection.bars_delivery(message, &mut last_permitted))
                 else {
                     barred.extend(needs_ack.then_some(self.last_tag));
                     continue;

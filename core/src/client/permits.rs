@@ -116,9 +116,15 @@ impl Connection {
 
     /// Whether a subscriber's queue holds something that it may not read: one that it shares, or filled before its
     /// permissions changed.
-    pub(super) fn bars_delivery(&self, message: &Message) -> bool {
-        message.exchange() == TOPIC_EXCHANGE.as_bytes()
-            && !self.principal().may_use_key(Read, &self.vhost.topic_exchange, Some(message.key()))
+    pub(super) fn bars_delivery(&self, message: &Message, last_permitted: &mut Option<Vec<u8>>) -> bool {
+        if message.exchange() != TOPIC_EXCHANGE.as_bytes() || last_permitted.as_deref() == Some(message.key()) {
+            return false;
+        }
+        let is_permitted = self.principal().may_use_key(Read, &self.vhost.topic_exchange, Some(message.key()));
+        if is_permitted {
+            message.key().clone_into(last_permitted.get_or_insert_default());
+        }
+        !is_permitted
     }
 
     /// Whether a message asks for replies at a place that is not this client's. A generated address for that place

@@ -49,10 +49,11 @@ impl Acceptor {
         let key_path = options.tls_key.as_ref().unwrap_or(certificate);
         let key = private_key(key_path)?;
         let config = all_versions(ServerConfig::builder_with_provider(ring())).with_client_cert_verifier(clients);
-        let config = config.with_single_cert(certificates(certificate)?, key).map_err(|error| match error {
+        let mut config = config.with_single_cert(certificates(certificate)?, key).map_err(|error| match error {
             rustls::Error::InconsistentKeys(_) => Error::unusable(key_path, "the key is not the certificate's"),
             other => Error::unusable(certificate, other),
         })?;
+        config.ignore_client_order = true;
         Ok(Some(Acceptor { tls: Arc::new(config).into(), user_from: options.tls_user_from }))
     }
 
@@ -81,7 +82,10 @@ pub fn connector(ca_file: Option<&Path>, identity: Option<(&Path, &Path)>) -> Re
 
 #[expect(deprecated, reason = "the other provider adds post-quantum key exchange, and minutes to each build")]
 fn ring() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    let mut provider = rustls::crypto::ring::default_provider();
+    // The cipher is half of the work on large messages, and AES-128 is the fastest.
+    provider.cipher_suites.sort_by_key(|suite| suite.suite().as_str().is_none_or(|name| !name.contains("AES_128")));
+    provider.into()
 }
 
 fn all_versions<S: ConfigSide>(builder: ConfigBuilder<S, WantsVersions>) -> ConfigBuilder<S, WantsVerifier> {
