@@ -66,6 +66,8 @@ pub(crate) struct Account {
     rights: RwLock<Rights>,
     /// Whether `rights` has topic rules. Routing asks for each binding.
     limits_keys: AtomicBool,
+    /// Counts the changes to `rights`, so that what was worked out from them can be kept until the next.
+    revision: AtomicU32,
     /// A keyed digest of the last password that a slow hash accepted. It stays in memory.
     pub(super) last_login: Mutex<Option<[u8; 32]>>,
     pub usage: Usage,
@@ -122,7 +124,16 @@ impl Account {
     fn new(id: Option<Id>, spec: UserSpec, rights: Rights) -> Arc<Account> {
         let (name, limits_keys) = (spec.name.as_str().into(), rights.limit_keys().into());
         let (last_login, usage) = Default::default();
-        Arc::new(Account { id, name, spec: spec.into(), rights: rights.into(), limits_keys, last_login, usage })
+        Arc::new(Account {
+            id,
+            name,
+            spec: spec.into(),
+            rights: rights.into(),
+            limits_keys,
+            revision: 1.into(),
+            last_login,
+            usage,
+        })
     }
 
     pub fn unlisted(name: &str, rights: Rights) -> Arc<Account> {
@@ -139,10 +150,16 @@ impl Account {
         self.limits_keys.load(Relaxed)
     }
 
+    #[inline]
+    pub fn revision(&self) -> u32 {
+        self.revision.load(Relaxed)
+    }
+
     fn set_rights(&self, rights: Rights) {
         let mut current = self.rights.write();
         self.limits_keys.store(rights.limit_keys(), Relaxed);
         *current = rights;
+        self.revision.fetch_add(1, Relaxed);
     }
 
     /// For a token that renews this one.

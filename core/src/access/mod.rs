@@ -16,6 +16,6 @@ pub use password::{Digest, PasswordHash};
 pub(crate) use pattern::Matcher;
 pub use pattern::as_levels;
 pub use pool::Pending;
-pub(crate) use principal::{Binder, DEFAULT_EXCHANGE, Principal};
+pub(crate) use principal::{Binder, DEFAULT_EXCHANGE, Keys, Principal};
 pub(crate) use rights::Rights;
 pub use rights::{Action, Scope};

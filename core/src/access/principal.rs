@@ -33,14 +33,31 @@ pub(crate) struct Binder {
     keys: Vec<String>,
 }
 
+/// A key is allowed if any of these matches it.
+#[derive(Default)]
+pub(crate) struct Keys(Vec<Matcher>);
+
+impl Keys {
+    /// Whether it is plain, without running an expression, that every key with this start is allowed.
+    #[inline]
+    pub fn include_all_from(&self, start: &[u8]) -> bool {
+        self.0.iter().any(|matcher| matches!(matcher, Matcher::Prefix(prefix) if start.starts_with(prefix)))
+    }
+}
+
 impl Principal {
     pub fn new(account: Arc<Account>, vhost: Arc<str>) -> Principal {
         Principal { account, vhost, client_id: OnceLock::new(), filled: Mutex::default() }
     }
 
     fn matches(&self, pattern: &Pattern, name: &[u8], is_key: bool) -> bool {
+        self.with_matcher(pattern, is_key, |matcher| matcher.matches(name)).unwrap_or(false)
+    }
+
+    /// `None` if this connection's names make no valid expression of the pattern.
+    fn with_matcher<R>(&self, pattern: &Pattern, is_key: bool, look: impl FnOnce(&Matcher) -> R) -> Option<R> {
         let template = match pattern {
-            Pattern::Fixed(matcher) => return matcher.matches(name),
+            Pattern::Fixed(matcher) => return Some(look(matcher)),
             Pattern::Template(template) => template,
         };
         let mut filled = self.filled.lock();
@@ -53,7 +70,7 @@ impl Principal {
             filled.push((template.clone(), Matcher::new(&pattern::fill(template, values, is_key)).ok()));
             filled.len() - 1
         });
-        filled[index].1.as_ref().is_some_and(|matcher| matcher.matches(name))
+        filled[index].1.as_ref().map(look)
     }
 
     fn rules<'a>(
@@ -114,6 +131,16 @@ impl Principal {
                 Some(key) => self.matches(pattern, key, true),
                 None => matches!(pattern, Pattern::Fixed(Matcher::Prefix(prefix)) if prefix.is_empty()),
             })
+    }
+
+    /// The keys that it may use on a topic exchange, to check many with no further look-up.
+    pub fn keys(&self, action: Action, exchange: &Exchange) -> Keys {
+        let rights = self.account.rights();
+        let mut patterns = self.rules(&rights, action, exchange.name(), true).flat_map(|rule| &rule.keys).peekable();
+        if patterns.peek().is_none() {
+            return Keys(vec![Matcher::Prefix(Box::default())]);
+        }
+        Keys(patterns.filter_map(|(pattern, _)| self.with_matcher(pattern, true, Matcher::clone)).collect())
     }
 
     pub fn check_key(&self, action: Action, exchange: &Exchange, key: Option<&[u8]>) -> Result<()> {

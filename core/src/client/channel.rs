@@ -4,7 +4,7 @@ use super::Connection;
 use super::confirms::Confirms;
 use super::consuming::Subscription;
 use super::inbox::Inbox;
-use super::permits::Clearance;
+use super::permits::{Clearance, KnownKeys};
 use super::settling::Outstanding;
 use crate::access::Counted;
 use crate::catalog::{Edit, Id};
@@ -52,9 +52,9 @@ pub(super) struct Staging {
     pub has_requeues: bool,
     pub state: Vec<Edit>,
     pub counts: TrafficCounts,
-    /// The exchange that the client may publish to, and the last key that it may use there.
+    /// The exchange that the client may publish to, and the keys that it may use there.
     pub cleared: Option<(Id, Clearance)>,
-    pub cleared_key: Option<Vec<u8>>,
+    pub cleared_keys: Option<KnownKeys>,
     pub refused: Vec<u64>,
     /// Queues that have dead letters to pass on.
     pub outgoing: Vec<Arc<Queue>>,
@@ -227,7 +227,7 @@ pub(super) fn release(mut staging: Box<Staging>) {
         }
     }
     staging.refused.clear();
-    (staging.cleared, staging.cleared_key) = (None, None);
+    (staging.cleared, staging.cleared_keys) = (None, None);
     staging.settlements.shrink_to(16 * 1024);
     SPARE.with_borrow_mut(|spare| spare.extend((spare.len() < MAX_SPARE).then_some(staging)));
 }

@@ -100,16 +100,18 @@ impl Connection {
         })
     }
 
-    /// Checks a message's key, unless that is `last_permitted`, and its CC and BCC.
+    /// Checks a message's key, unless it is `known` to be allowed, and its CC and BCC.
     pub(super) fn permit_keys(
         &self,
         exchange: &Exchange,
         message: &Message,
-        last_permitted: &mut Option<Vec<u8>>,
+        known: &mut Option<KnownKeys>,
     ) -> Result<()> {
-        if last_permitted.as_deref() != Some(message.key()) {
+        let KnownKeys { allowed, last } =
+            known.get_or_insert_with(|| KnownKeys { allowed: self.principal().keys(Write, exchange), last: None });
+        if !allowed.include_all_from(message.key()) && last.as_deref() != Some(message.key()) {
             self.principal().check_key(Write, exchange, Some(message.key()))?;
-            message.key().clone_into(last_permitted.get_or_insert_default());
+            message.key().clone_into(last.get_or_insert_default());
         }
         message.copies().iter().try_for_each(|key| self.principal().check_key(Write, exchange, Some(key)))
     }
@@ -149,4 +151,11 @@ impl Connection {
 pub(super) struct Clearance {
     pub checks_keys: bool,
     pub checks_reply_topic: bool,
+}
+
+/// What a batch knows about the keys that its publisher may use on one exchange.
+pub(super) struct KnownKeys {
+    allowed: crate::access::Keys,
+    /// The last one that took an expression to allow.
+    last: Option<Vec<u8>>,
 }

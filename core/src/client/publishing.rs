@@ -36,7 +36,7 @@ impl Channel {
     pub(super) fn prepare(&mut self, draft: &Draft<'_>) -> Result<Prepared> {
         let connection = &*self.connection;
         connection.check_size(draft.body.len() as u64)?;
-        let Staging { batch, cleared, cleared_key, .. } = Staging::of(&mut self.staging, connection);
+        let Staging { batch, cleared, cleared_keys, .. } = Staging::of(&mut self.staging, connection);
         let now = batch.now;
         let exchange = batch.select_public(&connection.vhost, draft.label.exchange).map_err(|error| {
             connection
@@ -48,7 +48,7 @@ impl Channel {
         let clearance = match *cleared {
             Some((id, clearance)) if id == exchange.id => clearance,
             _ => {
-                *cleared_key = None;
+                *cleared_keys = None;
                 cleared.insert((exchange.id, connection.permit_publishing(exchange)?)).1
             }
         };
@@ -56,7 +56,7 @@ impl Channel {
         let prepared = prepare(draft, bars_reply, &connection.vhost, now)?;
         // A generated reply address leads to another exchange, and needs no topic permission.
         if clearance.checks_keys && prepared.message.exchange() == draft.label.exchange {
-            connection.permit_keys(exchange, &prepared.message, cleared_key)?;
+            connection.permit_keys(exchange, &prepared.message, cleared_keys)?;
         }
         if connection.vhost.node.pressure.shortage_at(Level::Short).is_some() {
             connection.ration(&prepared)?;

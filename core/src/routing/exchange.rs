@@ -2,7 +2,7 @@
 
 use super::hashing::HashRouter;
 use super::headers::HeadersRouter;
-use super::{Binding, Destination, Filter, Routes, Syntax, TopicTrie, levels};
+use super::{Binding, Destination, Filter, Part, Routes, Syntax, TopicTrie, levels, parts};
 use crate::access::{Action, Principal};
 use crate::arguments::{Arguments, Invalid};
 use crate::catalog::Id;
@@ -52,6 +52,8 @@ pub(crate) struct Route {
     /// It carries only the keys that its maker may read.
     pub binder: Option<Arc<Principal>>,
     pub carried: AtomicU64,
+    /// The revision of the binder's rights, and below it the length from which they allow every key that matches.
+    pub cleared: AtomicU64,
 }
 
 #[derive(Clone)]
@@ -214,7 +216,22 @@ impl Target {
 impl Route {
     #[inline]
     pub fn may_carry(&self, key: &[u8]) -> bool {
-        self.binder.as_ref().is_none_or(|binder| binder.may_use_key(Action::Read, &self.source, Some(key)))
+        let Some(binder) = self.binder.as_ref().filter(|binder| binder.account.limits_keys()) else { return true };
+        let (revision, mut cleared) = (u64::from(binder.account.revision()), self.cleared.load(Ordering::Relaxed));
+        if cleared >> 32 != revision {
+            cleared = revision << 32 | u64::from(self.cleared_length(binder));
+            self.cleared.store(cleared, Ordering::Relaxed);
+        }
+        key.len() >= cleared as u32 as usize || binder.may_use_key(Action::Read, &self.source, Some(key))
+    }
+
+    /// A key that matches, and is as long as the pattern's words before any wildcard, starts with them.
+    #[cold]
+    fn cleared_length(&self, binder: &Principal) -> u32 {
+        let words = parts(&self.key, Syntax::of(self.filter))
+            .map_while(|part| if let Part::Word(word) = part { Some(word.len() + 1) } else { None });
+        let start = &self.key[..words.sum::<usize>().min(self.key.len())];
+        if binder.keys(Action::Read, &self.source).include_all_from(start) { start.len() as u32 } else { u32::MAX }
     }
 
     pub fn is_stored(&self) -> bool {

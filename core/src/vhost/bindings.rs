@@ -52,7 +52,17 @@ impl Vhost {
         let target = self.target(&binding.destination, client)?;
         let binder = client.filter(|_| source.is_topic()).map(|client| client.principal.clone());
         let Binding { key, arguments, filter, .. } = binding;
-        Ok(Route { id, source, target, key: key.into(), arguments, filter, binder, carried: 0.into() })
+        Ok(Route {
+            id,
+            source,
+            target,
+            key: key.into(),
+            arguments,
+            filter,
+            binder,
+            carried: 0.into(),
+            cleared: 0.into(),
+        })
     }
 
     pub fn target(&self, destination: &Destination, client: Option<Actor<'_>>) -> Result<Target> {
