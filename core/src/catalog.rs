@@ -1,8 +1,10 @@
 //! The durable definitions, and the records in which the log and the checkpoint say what changed.
 
 use crate::access::Binder;
+use crate::cluster::{Identity, Seat};
 use crate::encoding;
 use crate::queue::{Change, Entry};
+use crate::replica::{GroupId, GroupRecord};
 use crate::store::{Log, Position};
 use crate::{Binding, ExchangeSpec, Policy, QueueSpec, UserSpec, VhostSpec};
 use parking_lot::Mutex;
@@ -10,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-/// Names a vhost, exchange, queue, binding or client. Ids count up, so whatever something depends on has a lower one.
+/// Names a vhost, exchange, queue, binding or client. Ids count up; in a cluster, from a random start for each run.
 pub(crate) type Id = u64;
 
 /// The order of the variants is part of the storage format, here and in [`Record`].
@@ -38,13 +40,33 @@ pub(crate) enum Definition {
         binding: Binding,
         binder: Option<Binder>,
     },
+    /// A node of the cluster, under its own id.
+    Member(Seat),
+}
+
+impl Definition {
+    /// Whatever a definition refers to has a lower rank.
+    pub fn rank(&self) -> u8 {
+        match self {
+            Definition::Secret(_) | Definition::Member(_) | Definition::User(_) | Definition::Vhost(_) => 0,
+            Definition::Policy { .. } | Definition::Exchange { .. } | Definition::Queue { .. } => 1,
+            Definition::Binding { .. } => 2,
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Record<'a> {
     Catalog(Cow<'a, [Edit]>),
     Queue(Id, Vec<Change>),
-    Retained { vhost: Id, key: &'a [u8], entry: Option<Entry> },
+    Retained {
+        vhost: Id,
+        key: &'a [u8],
+        entry: Option<Entry>,
+    },
+    /// From here on the node is in a cluster, and all else that it stores is in its groups.
+    Identity(Identity),
+    Group(GroupId, GroupRecord<'a>),
 }
 
 /// A definition's key, or that of a piece of the state that an adapter keeps with it.
@@ -72,6 +94,14 @@ impl Edit {
 
     pub fn id(&self) -> Id {
         self.key.0
+    }
+
+    pub fn is_removal(&self) -> bool {
+        self.value.is_none()
+    }
+
+    pub fn definition(&self) -> Option<Definition> {
+        postcard::from_bytes(self.value.as_ref()?).ok()
     }
 }
 
@@ -105,6 +135,22 @@ impl Catalog {
         let entries = self.entries.lock();
         let definitions = entries.iter().filter(|((_, state), _)| state.is_none());
         definitions.map(|((id, _), value)| Ok((*id, postcard::from_bytes(value)?))).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.lock().is_empty()
+    }
+
+    pub fn definition(&self, id: Id) -> Option<Definition> {
+        postcard::from_bytes(self.entries.lock().get(&(id, None))?).ok()
+    }
+
+    /// The edits that make it hold `wanted` and no more, in an order in which they can be enacted.
+    pub fn edits_towards(&self, wanted: impl Iterator<Item = Edit>) -> Vec<Edit> {
+        let mut unwanted = self.entries.lock().clone();
+        let mut changed: Vec<_> = wanted.filter(|edit| unwanted.remove(&edit.key) != edit.value).collect();
+        changed.sort_by_cached_key(|edit| edit.definition().map(|definition| definition.rank()));
+        unwanted.into_keys().map(|(id, _)| Edit::remove(id)).chain(changed).collect()
     }
 
     pub fn state_of(&self, id: Id) -> Vec<(Vec<u8>, Vec<u8>)> {

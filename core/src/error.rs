@@ -1,5 +1,6 @@
 //! Why the core refused an operation. The texts are RabbitMQ's, since some of its clients read them.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -82,6 +83,8 @@ pub enum Error {
     Exhausted(Shortage),
     #[error("the broker is out of memory, and takes on nothing new until some is freed")]
     OutOfMemory,
+    #[error("this node can't reach a majority of the cluster")]
+    NoMajority,
 }
 
 /// The classes of error for which protocols have codes.
@@ -118,13 +121,13 @@ impl Error {
             | InExclusiveUse(_) => ErrorKind::AccessRefused,
             LoginRefused { .. } => ErrorKind::LoginRefused,
             UnknownVhost(_) | VhostRefused { .. } | LimitReached { .. } => ErrorKind::VhostRefused,
-            Exhausted(_) | OutOfMemory | Unreadable(_) => ErrorKind::Exhausted,
+            Exhausted(_) | OutOfMemory | NoMajority | Unreadable(_) => ErrorKind::Exhausted,
         }
     }
 }
 
 /// What the broker has run short of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Shortage {
     #[error("low on memory")]
     Memory,

@@ -64,6 +64,12 @@ impl<T> Ledger<T> {
         Some(value)
     }
 
+    /// Takes the first value, if its key is below `end`.
+    #[inline]
+    pub fn pop_below(&mut self, end: u64) -> Option<T> {
+        self.remove(self.slots.front().map(|slot| slot.0).filter(|key| *key < end)?)
+    }
+
     /// The keys from `first` on, with their values.
     pub fn iter_from(&self, first: u64) -> impl Iterator<Item = (u64, &T)> {
         let start = self.slots.partition_point(|slot| slot.0 < first);

@@ -11,14 +11,17 @@ mod catalog;
 mod ceiling;
 mod client;
 mod clock;
+pub mod cluster;
 mod encoding;
 mod error;
+mod holds;
 mod ledger;
 mod message;
 mod node;
 mod pressure;
 mod publish;
 mod queue;
+pub mod replica;
 mod routing;
 pub mod session;
 mod settings;
@@ -31,10 +34,11 @@ pub use access::{
     TopicPermission, User, UserSpec, as_levels,
 };
 pub use admin::*;
-pub use broker::Broker;
+pub use broker::{Broker, DataDirectory};
 pub use client::*;
 pub use clock::Millis;
 pub use error::{Error, ErrorKind, Resource, Result, Shortage};
+pub use holds::Hold;
 pub use message::*;
 pub use queue::Counters;
 pub use routing::{Binding, Destination, Filter, Syntax, TopicTrie};
@@ -57,6 +61,11 @@ pub const DIRECT_REPLY_PREFIX: &str = "amq.rabbitmq.reply-to.";
 /// 22 URL-safe characters that can't be guessed, for generated names.
 pub fn random_token() -> String {
     base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(random_bytes())
+}
+
+/// Far above the ids that a single node counts up to, and far enough below the end to count on from.
+pub fn random_id() -> u64 {
+    (u128::from_le_bytes(random_bytes()) as u64 >> 1).max(1 << 48)
 }
 
 fn random_bytes() -> [u8; 16] {

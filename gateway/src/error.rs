@@ -28,6 +28,10 @@ pub enum Error {
     Listen { name: &'static str, address: SocketAddr, source: io::Error },
     #[error(transparent)]
     Open(#[from] trivium_core::OpenError),
+    #[error(transparent)]
+    Cluster(#[from] trivium_cluster::Error),
+    #[error("this node was removed from its cluster. To add it again, move its data directory away first")]
+    Removed,
     #[error("cannot set up the process: {0}")]
     SetUp(io::Error),
     #[error("cannot write the last data to disk: {0}")]

@@ -24,7 +24,7 @@ pub(crate) struct Principal {
 }
 
 /// Who made a durable binding, so that after a restart it still carries only what they may read.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Binder {
     user: String,
     client_id: Option<String>,

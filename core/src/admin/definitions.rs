@@ -2,7 +2,7 @@
 
 use super::users::check_user;
 use super::vhosts::check_name;
-use crate::access::Rights;
+
 use crate::vhost::{ActivePolicy, IfPresent, Vhost};
 use crate::{
     Binding, Broker, Completion, Destination, Error, ExchangeSpec, Policy, QueueRole, QueueSpec, UserSpec, VhostSpec,
@@ -36,37 +36,34 @@ impl Broker {
     /// Adds to what is there. It is tried on a scratch copy first, so a refusal lists every fault and changes nothing.
     pub fn import(&self, definitions: Definitions) -> Result<Completion, Vec<Error>> {
         let shared = self.shared();
-        let _alone = shared.administration.lock();
-        let rights = self.vet(&definitions)?;
+        let _alone = shared.administer().map_err(|error| vec![error])?;
+        let faults = self.faults_of(&definitions);
+        if !faults.is_empty() {
+            return Err(faults);
+        }
+        let _together = shared.node.atomically();
+        // Only a client's conflicting declaration since the rehearsal, or the loss of a majority, can cause these.
         let mut errors = Vec::new();
-        let _together = shared.node.log.atomically();
         for wanted in &definitions.vhosts {
-            let (vhost, _) = shared.put_vhost(wanted.spec.clone());
-            errors.extend(wanted.policies.iter().filter_map(|policy| vhost.put_policy(policy.clone()).err()));
+            let vhost = shared
+                .amend(vec![shared.vhost_edit(wanted.spec.clone())])
+                .and_then(|_| shared.vhost(&wanted.spec.name));
+            let vhost = vhost.map_err(|error| vec![error])?;
+            let policies = wanted.policies.iter().map(|policy| vhost.policy_edit(policy.clone()));
+            errors.extend(policies.collect::<Result<_, _>>().and_then(|edits| shared.amend(edits)).err());
             errors.extend(declare(wanted, &vhost));
         }
-        let _covered_below = shared.put_users(definitions.users.into_iter().zip(rights).collect());
-        // Only a client's conflicting declaration between the rehearsal and now can have caused these.
-        if errors.is_empty() { Ok(Completion(shared.node.log.end())) } else { Err(errors) }
+        errors.extend(shared.amend(definitions.users.into_iter().map(|user| shared.user_edit(user)).collect()).err());
+        let end = if shared.node.cluster.is_some() { 0 } else { shared.node.log.end() };
+        if errors.is_empty() { Ok(Completion(end)) } else { Err(errors) }
     }
 
     /// What [`Broker::import`] would refuse.
     pub fn faults_of(&self, definitions: &Definitions) -> Vec<Error> {
-        self.vet(definitions).err().unwrap_or_default()
-    }
-
-    /// Returns each user's rights.
-    fn vet(&self, definitions: &Definitions) -> Result<Vec<Rights>, Vec<Error>> {
-        let mut errors: Vec<_> = definitions.vhosts.iter().flat_map(|wanted| self.rehearse(wanted)).collect();
         let named: HashSet<_> = definitions.vhosts.iter().map(|wanted| &*wanted.spec.name).collect();
-        let mut rights = Vec::new();
-        for user in &definitions.users {
-            match check_user(user, |vhost| named.contains(vhost) || self.has_vhost(vhost)) {
-                Ok(checked) => rights.push(checked),
-                Err(error) => errors.push(error),
-            }
-        }
-        if errors.is_empty() { Ok(rights) } else { Err(errors) }
+        let has_vhost = |vhost: &str| named.contains(vhost) || self.has_vhost(vhost);
+        let of_users = definitions.users.iter().filter_map(|user| check_user(user, has_vhost).err());
+        definitions.vhosts.iter().flat_map(|wanted| self.rehearse(wanted)).chain(of_users).collect()
     }
 
     fn rehearse(&self, wanted: &VhostDefinitions) -> Vec<Error> {

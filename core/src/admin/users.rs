@@ -1,6 +1,6 @@
 //! Users and their permissions. A change acts on live connections.
 
-use crate::access::{Account, Action, Rights};
+use crate::access::{Account, Action, Counted, Rights};
 use crate::broker::Shared;
 use crate::catalog::{Definition, Edit};
 use crate::client::Presence;
@@ -8,6 +8,7 @@ use crate::{
     Broker, Completion, DIRECT_REPLY_PREFIX, Error, Eviction, PasswordHash, Pending, Result, TokenVerifier, UserSpec,
 };
 use foldhash::HashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 impl Broker {
@@ -38,23 +39,19 @@ impl Broker {
         change: impl FnOnce(Option<UserSpec>) -> Result<UserSpec>,
     ) -> Result<Completion> {
         let shared = self.shared();
-        let _alone = shared.administration.lock();
+        let _alone = shared.administer()?;
         let spec = UserSpec { name: name.into(), ..change(self.user(name))? };
-        let rights = check_user(&spec, |vhost| self.has_vhost(vhost))?;
-        Ok(shared.put_users(vec![(spec, rights)]))
+        check_user(&spec, |vhost| self.has_vhost(vhost))?;
+        shared.amend(vec![shared.user_edit(spec)])
     }
 
     /// Returns how many of them existed. Their connections are closed.
-    pub fn delete_users(&self, names: &[String]) -> (usize, Completion) {
+    pub fn delete_users(&self, names: &[String]) -> Result<(usize, Completion)> {
         let shared = self.shared();
-        let _alone = shared.administration.lock();
-        let removed: Vec<_> = names.iter().filter_map(|name| shared.node.accounts.remove(name)).collect();
-        for presence in shared.connections_of(&removed) {
-            presence
-                .evict(Eviction::ByOperator(format!("user '{}' is deleted", presence.principal.account.name).into()));
-        }
-        let edits = removed.iter().filter_map(|account| account.id).map(Edit::remove).collect();
-        (removed.len(), Completion(shared.node.define(edits)))
+        let _alone = shared.administer()?;
+        let ids: BTreeSet<_> = names.iter().filter_map(|name| shared.node.accounts.find(name)?.id).collect();
+        let _together = shared.node.atomically();
+        Ok((ids.len(), shared.amend(ids.into_iter().map(Edit::remove).collect())?))
     }
 
     /// From now on, passwords that this recognises are checked as tokens.
@@ -63,34 +60,26 @@ impl Broker {
     }
 }
 
-pub(super) fn check_user(spec: &UserSpec, has_vhost: impl Fn(&str) -> bool) -> Result<Rights> {
+pub(super) fn check_user(spec: &UserSpec, has_vhost: impl Fn(&str) -> bool) -> Result<()> {
     super::vhosts::check_name("user", &spec.name)?;
     spec.password.iter().try_for_each(|hash| hash.check(&spec.name))?;
     let mut vhosts = spec.permissions.keys().chain(spec.topic_permissions.keys().map(|(vhost, _)| vhost));
     match vhosts.find(|vhost| !has_vhost(vhost)) {
         Some(missing) => Err(Error::UnknownVhost(missing.clone())),
-        None => Rights::of_user(spec),
+        None => Rights::of_user(spec).map(drop),
     }
 }
 
 impl Shared {
-    pub(crate) fn put_users(&self, users: Vec<(UserSpec, Rights)>) -> Completion {
-        let (mut edits, mut in_use) = (Vec::new(), Vec::new());
-        for (spec, rights) in users {
-            let account = self.node.accounts.put(self.node.new_id(), spec.clone(), rights);
-            edits.extend(account.id.map(|id| Edit::define(id, &Definition::User(spec))));
-            in_use.extend((account.usage.of(crate::access::Counted::Connections) > 0).then_some(account));
-        }
-        self.enforce_permissions(self.connections_of(&in_use));
-        Completion(self.node.define(edits))
+    pub(crate) fn user_edit(&self, spec: UserSpec) -> Edit {
+        let id = self.node.accounts.find(&spec.name).and_then(|account| account.id);
+        Edit::define(id.unwrap_or_else(|| self.node.new_id()), &Definition::User(spec))
     }
 
-    fn connections_of(&self, accounts: &[Arc<Account>]) -> Vec<Arc<Presence>> {
-        let ids: foldhash::HashSet<_> = accounts.iter().map(|account| account.id).collect();
-        if ids.is_empty() {
-            Vec::new()
-        } else {
-            self.node.connections_where(|presence| ids.contains(&presence.principal.account.id))
+    pub(crate) fn connections_of(&self, account: &Account) -> Vec<Arc<Presence>> {
+        match account.usage.of(Counted::Connections) {
+            0 => Vec::new(),
+            _ => self.node.connections_where(|presence| presence.principal.account.id == account.id),
         }
     }
 
@@ -106,15 +95,19 @@ impl Shared {
                     presence.evict(Eviction::ByOperator(refusal.to_string().into()));
                 }
             }
-            for queue in vhost.queues().iter().filter(|queue| !queue.name().starts_with(DIRECT_REPLY_PREFIX)) {
-                let consumers: Vec<_> = queue.read(|state| {
-                    state.subscribers().filter_map(|(origin, ..)| connections.get(&origin.connection)).collect()
+            let mut consumers = vhost.cluster().map(|cluster| cluster.relayed_consumers()).unwrap_or_default();
+            for queue in vhost.queues() {
+                queue.read(|state| {
+                    consumers.extend(state.subscribers().map(|(origin, ..)| (origin.connection, queue.clone())))
                 });
-                for presence in consumers {
-                    let readable = presence.principal.check_queue(Action::Read, queue.name());
-                    if let Err(refusal) = readable.and_then(|()| vhost.check_sources(queue, &presence.principal)) {
-                        presence.evict(Eviction::ByOperator(refusal.to_string().into()));
-                    }
+            }
+            for (connection, queue) in
+                consumers.iter().filter(|(_, queue)| !queue.name().starts_with(DIRECT_REPLY_PREFIX))
+            {
+                let Some(presence) = connections.get(connection) else { continue };
+                let readable = presence.principal.check_queue(Action::Read, queue.name());
+                if let Err(refusal) = readable.and_then(|()| queue.vhost.check_sources(queue, &presence.principal)) {
+                    presence.evict(Eviction::ByOperator(refusal.to_string().into()));
                 }
             }
         }

@@ -1,11 +1,9 @@
 //! Virtual hosts and their policies.
 
-use crate::access::Rights;
 use crate::broker::Shared;
 use crate::catalog::{Definition, Edit};
-use crate::vhost::{Retained, Vhost};
-use crate::{Broker, Completion, Error, Eviction, Policy, Result, VhostSpec};
-use std::sync::Arc;
+
+use crate::{Broker, Completion, Error, Policy, Result, VhostSpec};
 
 /// The longest name that every protocol can carry.
 const MAX_NAME: usize = 255;
@@ -40,26 +38,23 @@ impl Broker {
     ) -> Result<Completion> {
         check_name("vhost", name)?;
         let shared = self.shared();
-        let _alone = shared.administration.lock();
-        Ok(shared.put_vhost(VhostSpec { name: name.into(), ..change(self.vhost(name).ok())? }).1)
+        let _alone = shared.administer()?;
+        shared.amend(vec![shared.vhost_edit(VhostSpec { name: name.into(), ..change(self.vhost(name).ok())? })])
     }
 
     /// Deletes a vhost with all that is in it, and the permissions for it.
     pub fn delete_vhost(&self, name: &str) -> Result<Completion> {
         let shared = self.shared();
-        let _alone = shared.administration.lock();
-        let _together = shared.node.log.atomically();
-        let (_, vhost) = shared.vhosts.remove(name).ok_or_else(|| Error::UnknownVhost(name.into()))?;
-        for presence in shared.node.connections_where(|presence| presence.vhost == vhost.id) {
-            presence.evict(Eviction::ByOperator(format!("vhost '{name}' is deleted").into()));
-        }
+        let _alone = shared.administer()?;
         let changed = self.users().into_iter().filter_map(|before| {
             let mut user = before.clone();
             user.permissions.remove(name);
             user.topic_permissions.retain(|(vhost, _), _| vhost != name);
-            (user != before).then(|| Rights::of_user(&user).map(|rights| (user, rights)))
+            (user != before).then(|| shared.user_edit(user))
         });
-        Ok(shared.put_users(changed.collect::<Result<_>>()?).max(vhost.delete()))
+        let edits = std::iter::once(Edit::remove(shared.vhost(name)?.id)).chain(changed).collect();
+        let _together = shared.node.atomically();
+        shared.amend(edits)
     }
 
     /// The highest priority first.
@@ -70,23 +65,20 @@ impl Broker {
     /// Applies it to live queues and exchanges, and returns whether it is new.
     pub fn put_policy(&self, vhost: &str, policy: Policy) -> Result<(bool, Completion)> {
         check_name("policy", &policy.name)?;
-        self.shared().vhost(vhost)?.put_policy(policy)
+        let vhost = self.shared().vhost(vhost)?;
+        Ok((vhost.policy_id(&policy.name).is_none(), self.shared().amend(vec![vhost.policy_edit(policy)?])?))
     }
 
     /// Returns whether it existed.
     pub fn delete_policy(&self, vhost: &str, name: &str) -> Result<(bool, Completion)> {
-        Ok(self.shared().vhost(vhost)?.delete_policy(name))
+        let id = self.shared().vhost(vhost)?.policy_id(name);
+        Ok((id.is_some(), self.shared().amend(id.into_iter().map(Edit::remove).collect())?))
     }
 }
 
 impl Shared {
-    pub(crate) fn put_vhost(&self, spec: VhostSpec) -> (Arc<Vhost>, Completion) {
-        let vhost = self
-            .vhost(&spec.name)
-            .unwrap_or_else(|_| Vhost::new(self.node.new_id(), spec.clone(), self.node.clone(), Retained::default()));
-        let defined = self.node.define(vec![Edit::define(vhost.id, &Definition::Vhost(spec.clone()))]);
-        self.vhosts.insert(spec.name.clone(), vhost.clone());
-        *vhost.spec.write() = spec;
-        (vhost, Completion(defined))
+    pub(super) fn vhost_edit(&self, spec: VhostSpec) -> Edit {
+        let id = self.vhost(&spec.name).map_or_else(|_| self.node.new_id(), |vhost| vhost.id);
+        Edit::define(id, &Definition::Vhost(spec))
     }
 }

@@ -1,5 +1,6 @@
 //! The broker as a whole: opening it, closing it, and letting clients in.
 
+mod enact;
 mod recovery;
 mod restore;
 mod snapshot;
@@ -7,18 +8,21 @@ mod snapshot;
 #[cfg(test)]
 mod simulation;
 
+pub use recovery::DataDirectory;
 pub(crate) use snapshot::Snapshot;
 
 use crate::access::{Credentials, Login, User};
+use crate::catalog::Id;
 use crate::ceiling::resident_bytes;
+use crate::cluster::Steward;
 use crate::node::Node;
-use crate::pressure::Level;
+
 use crate::queue::{Queue, State};
 use crate::session::Peer;
-use crate::store::{Directory, Disk, OpenError};
+use crate::store::{Disk, OpenError};
 use crate::vhost::Vhost;
 use crate::workers::{Keeper, Loader, Scribe, Tidier};
-use crate::{Client, Completion, Error, Format, QueueRole, Result, Settings, Shortage, Totals};
+use crate::{Client, Completion, Error, Format, Hold, QueueRole, Result, Settings, Shortage, Totals};
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use std::io;
@@ -42,7 +46,7 @@ struct Running {
 struct Threads {
     stop: Arc<AtomicBool>,
     scribe: JoinHandle<Scribe>,
-    others: [JoinHandle<()>; 3],
+    others: Vec<JoinHandle<()>>,
 }
 
 /// All that the broker's own threads can reach.
@@ -50,8 +54,6 @@ pub(crate) struct Shared {
     pub node: Arc<Node>,
     disk: Arc<dyn Disk>,
     pub vhosts: DashMap<String, Arc<Vhost>>,
-    /// Held for changes to users and vhosts.
-    pub administration: Mutex<()>,
 }
 
 impl Shared {
@@ -63,13 +65,22 @@ impl Shared {
         self.vhosts.get(name).map(|found| found.clone()).ok_or_else(|| Error::UnknownVhost(name.into()))
     }
 
+    pub fn vhost_by_id(&self, id: Id) -> Option<Arc<Vhost>> {
+        self.vhosts.iter().find(|vhost| vhost.id == id).map(|vhost| vhost.clone())
+    }
+
+    /// Held for changes to users and vhosts.
+    pub fn administer(&self) -> Result<Hold> {
+        self.node.hold(0, "users and vhosts")
+    }
+
     pub fn queues(&self) -> Vec<Arc<Queue>> {
         self.vhosts().iter().flat_map(|vhost| vhost.queues()).collect()
     }
 
     /// Sets recovered queues going: their timers, their outboxes, and what they should not keep in memory.
     fn resume(&self) {
-        for queue in self.queues() {
+        for queue in self.queues().into_iter().filter(|queue| queue.runs_here()) {
             // Such a subscription ended with its connection.
             if queue.spec.role.is_subscriber() && queue.spec.auto_delete {
                 queue.run(State::delete);
@@ -91,6 +102,7 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        self.node.cluster.iter().for_each(|cluster| cluster.dissolve(&self.node));
         self.vhosts().iter().for_each(|vhost| vhost.dissolve());
         self.node.agenda.clear();
         self.node.loads.clear();
@@ -100,8 +112,11 @@ impl Drop for Shared {
 impl Broker {
     /// Recovers what `directory` holds (making it if need be) and starts the broker's own threads.
     pub fn open(directory: &Path, settings: Settings, formats: Vec<Format>) -> Result<Broker, OpenError> {
-        let formats = [formats, vec![Format::NEUTRAL]].concat();
-        let shared = Arc::new(recovery::recover(Arc::new(Directory::lock(directory)?), settings, formats)?);
+        DataDirectory::read(directory)?.open(settings, formats, None)
+    }
+
+    fn start(shared: Shared) -> io::Result<Broker> {
+        let shared = Arc::new(shared);
         let mut scribe = Scribe::start(shared.node.clone(), shared.disk.clone(), SEGMENT_SIZE)?;
         shared.resume();
         let stop = Arc::new(AtomicBool::new(false));
@@ -109,11 +124,14 @@ impl Broker {
             let (shared, stop) = (shared.clone(), stop.clone());
             thread::Builder::new().name(name.into()).spawn(move || work(&shared, &stop))
         };
-        let others = [
+        let mut others = vec![
             spawn("trivium-load", |shared, stop| Loader::run(&shared.node, stop))?,
             spawn("trivium-keep", |shared, stop| Keeper::new(shared).run(stop))?,
             spawn("trivium-tidy", |shared, stop| Tidier::new(shared).run(stop))?,
         ];
+        if shared.node.cluster.is_some() {
+            others.push(spawn("trivium-peer", |shared, _| Steward::run(shared))?);
+        }
         let scribe_stop = stop.clone();
         let scribe = thread::Builder::new().name("trivium-log".into()).spawn(move || {
             scribe.run(&scribe_stop);
@@ -176,7 +194,7 @@ impl Broker {
     }
 
     pub fn shortage(&self) -> Option<Shortage> {
-        self.shared().node.pressure.shortage_at(Level::Short)
+        self.shared().node.shortage()
     }
 
     /// Returns whether it is safe on disk. If not, `waker` is woken when it is.
@@ -210,6 +228,7 @@ impl Running {
         let Some(Threads { stop, scribe, others }) = self.threads.lock().take() else { return Ok(()) };
         let node = &self.shared.node;
         stop.store(true, Ordering::Relaxed);
+        node.cluster.iter().for_each(|cluster| cluster.stop());
         [&node.log.bell, &node.loads.bell, &node.agenda.bell, &node.untidiness.bell]
             .iter()
             .for_each(|bell| bell.ring());

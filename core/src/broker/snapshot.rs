@@ -38,6 +38,8 @@ pub(crate) struct Snapshot {
     items: Vec<u8>,
     roots: Roots,
     replay_from: Position,
+    /// A group's entries, which no root leads to, can lie before that.
+    keep_from: Position,
     /// It may be saved once the log is synced this far.
     pub end: Position,
 }
@@ -48,18 +50,36 @@ impl Snapshot {
         let replay_from = node.log.begin_checkpoint();
         let (mut items, mut roots) = (Vec::new(), Roots::default());
         let mut write = |as_of, record: Record<'_>| encoding::append(&Item::Record(as_of, record), &mut items);
-        let (as_of, edits) = node.catalog.snapshot(&node.log);
-        write(as_of, Record::Catalog(edits.into()));
+        let mut keep_from = replay_from;
+        if let Some(cluster) = &node.cluster {
+            write(replay_from, Record::Identity(cluster.identity));
+            for group in cluster.groups() {
+                keep_from = keep_from.min(group.checkpoint(node, &mut roots, &mut write));
+            }
+        } else {
+            let (as_of, edits) = node.catalog.snapshot(&node.log);
+            write(as_of, Record::Catalog(edits.into()));
+        }
         for vhost in broker.vhosts() {
-            vhost.snapshot_retained(&mut roots, &mut write);
+            if node.cluster.is_none() {
+                vhost.retained.snapshot(
+                    node.clock.now(),
+                    &mut roots,
+                    || node.log.end(),
+                    |as_of, key, entry| {
+                        write(as_of, Record::Retained { vhost: vhost.id, key, entry: Some(entry) });
+                    },
+                );
+            }
             for queue in vhost.queues_with_departed() {
                 let (as_of, changes) = queue.snapshot(&mut roots);
-                if !changes.is_empty() {
+                // A queue that has a home runs ahead of its group, which alone says what it holds.
+                if !changes.is_empty() && queue.home().is_none() {
                     write(as_of, Record::Queue(queue.id, changes));
                 }
             }
         }
-        Snapshot { items, roots, replay_from, end: node.log.end() }
+        Snapshot { items, roots, replay_from, keep_from, end: node.log.end() }
     }
 
     pub fn size(&self) -> usize {
@@ -73,6 +93,6 @@ impl Snapshot {
         let summary = Summary { replay_from: self.replay_from, synced: node.log.synced(), next_id, is_final };
         encoding::append(&Item::Summary(summary), &mut self.items);
         checkpoint::write(&*broker.disk, &self.items)?;
-        Ok((self.replay_from, self.roots))
+        Ok((self.keep_from, self.roots))
     }
 }

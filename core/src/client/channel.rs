@@ -9,13 +9,14 @@ use super::settling::Outstanding;
 use crate::access::Counted;
 use crate::catalog::{Edit, Id};
 use crate::clock::Millis;
+use crate::cluster::{Answer, Dispatcher, Parcels, Request};
 use crate::ledger::Ledger;
 use crate::pressure::Level;
 use crate::publish::{Batch, Progress, forward};
 use crate::queue::Queue;
 use crate::session::TrafficCounts;
 use crate::store::Position;
-use crate::{ChannelFacts, Completion, Settlement, Shortage, SubscriptionId, Tags};
+use crate::{ChannelFacts, Completion, Result, Settlement, Shortage, SubscriptionId, Tags};
 use slab::Slab;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -41,6 +42,8 @@ pub struct Channel {
     /// The position for which the log will wake this channel.
     awaited: Cell<Position>,
     written: Position,
+    /// In a cluster, once it has sent anything to another home.
+    pub(super) dispatcher: Option<Arc<Dispatcher>>,
 }
 
 /// Borrowed from the thread between the first staged operation and the flush, so that an idle channel holds nothing.
@@ -51,6 +54,8 @@ pub(super) struct Staging {
     pub settlements: Vec<(u32, u64, Settlement)>,
     pub has_requeues: bool,
     pub state: Vec<Edit>,
+    /// Settlements and state for other homes.
+    pub followers: Parcels,
     pub counts: TrafficCounts,
     /// The exchange that the client may publish to, and the keys that it may use there.
     pub cleared: Option<(Id, Clearance)>,
@@ -101,6 +106,7 @@ impl Channel {
             getting: None,
             awaited: Cell::new(0),
             written: 0,
+            dispatcher: None,
         }
     }
 
@@ -129,7 +135,7 @@ impl Channel {
     pub fn flush(&mut self) -> Completion {
         let Some(mut staging) = self.staging.take() else { return Completion::DONE };
         let connection = self.connection.clone();
-        let together = (!staging.state.is_empty()).then(|| connection.vhost.node.log.atomically());
+        let together = (!staging.state.is_empty()).then(|| connection.vhost.node.atomically());
         let completion = self.apply(&mut staging);
         drop(together);
         release(staging);
@@ -140,23 +146,49 @@ impl Channel {
         // Publishes go first: a worker that publishes its result and then acks must never have only the ack on disk.
         staging.batch.hand_over(Some(&mut staging.refused), &mut staging.outgoing);
         let published = staging.batch.finish();
+        let has_state = !staging.state.is_empty() || !staging.followers.is_empty();
         let settled = self.apply_settlements(staging);
+        let has_parcels = !staging.batch.parcels.is_empty();
+        let dispatched =
+            self.dispatch(std::mem::take(&mut staging.batch.parcels), std::mem::take(&mut staging.followers));
 
         let node = &self.connection.vhost.node;
-        let has_state = !staging.state.is_empty();
-        let end = published.logged.max(settled).max(node.define(std::mem::take(&mut staging.state)));
-        self.confirms.flushed(end, has_state, &staging.refused);
+        let logged = published.logged.max(settled).max(node.define(std::mem::take(&mut staging.state)));
+        let end = if node.cluster.is_some() { dispatched } else { logged };
+        self.confirms.flushed(end, has_state);
+        self.confirms.refuse(&staging.refused);
         let counts = std::mem::take(&mut staging.counts);
         self.note_traffic(counts);
         if counts.published > 0 {
             let lacks_disk = || node.log.is_congested() || node.pressure.is_at(Level::Short, Shortage::Disk);
-            if published.used_disk && lacks_disk() || node.pressure.is_at(Level::Short, Shortage::Memory) {
+            let is_outrun = || node.clustered().is_congested() || node.clustered().shortage_elsewhere().is_some();
+            if published.used_disk && lacks_disk()
+                || has_parcels && is_outrun()
+                || node.pressure.is_at(Level::Short, Shortage::Memory)
+            {
                 self.connection.presence.is_held.store(true, Relaxed);
             }
         }
 
         self.written = self.written.max(end);
         Completion(end)
+    }
+
+    /// Returns the number by which that is complete, or zero if there is nothing to send.
+    #[inline]
+    pub(super) fn dispatch(&mut self, publishes: Parcels, followers: Parcels) -> u64 {
+        if publishes.is_empty() && followers.is_empty() {
+            return 0;
+        }
+        let Connection { vhost, presence, .. } = &*self.connection;
+        let new = || Dispatcher::new(vhost.node.clone(), presence.clone(), self.inbox.waker.clone());
+        self.dispatcher.get_or_insert_with(new).dispatch(publishes, followers)
+    }
+
+    /// Flushes, and in a cluster waits until that has arrived, so that what follows finds it done.
+    pub(super) fn catch_up(&mut self) {
+        self.flush_first();
+        self.dispatcher.iter().for_each(|dispatcher| dispatcher.drain());
     }
 
     /// Covers what every flush so far wrote, those that other operations made included.
@@ -167,13 +199,23 @@ impl Channel {
     /// If not, the channel is woken when it is.
     #[inline]
     pub fn is_complete(&self, Completion(position): Completion) -> bool {
-        is_synced(position, &self.connection, &self.inbox, &self.awaited)
+        match &self.dispatcher {
+            Some(dispatcher) => position <= dispatcher.complete(),
+            None => is_synced(position, &self.connection, &self.inbox, &self.awaited),
+        }
     }
 
     /// The next token whose work is flushed and safe, in the order given. Call until `None` on every poll.
     #[inline]
     pub fn next_confirm(&mut self) -> Option<(u64, crate::Outcome)> {
-        let next = self.confirms.pop(|position| is_synced(position, &self.connection, &self.inbox, &self.awaited));
+        let next = match &self.dispatcher {
+            Some(dispatcher) => {
+                let complete = dispatcher.complete();
+                self.confirms.refuse(&dispatcher.take_refused());
+                self.confirms.pop(|flush| flush <= complete)
+            }
+            None => self.confirms.pop(|position| is_synced(position, &self.connection, &self.inbox, &self.awaited)),
+        };
         if next.is_none() {
             self.inbox.unconfirmed.store(self.confirms.len() as u32, Relaxed);
         }
@@ -187,15 +229,25 @@ impl Channel {
         if let Some(Subscription { queue, .. }) =
             self.subscriptions.get(id as usize).filter(|found| found.queue.nature.is_stored)
         {
-            Staging::of(&mut self.staging, &self.connection).state.push(Edit::state(queue.id, key, value));
+            let staging = Staging::of(&mut self.staging, &self.connection);
+            match queue.home() {
+                Some(home) => {
+                    let (queue, key, value) = (queue.id, key.to_vec(), value.map(<[u8]>::to_vec));
+                    staging.followers.add(home, Request::SetState { queue, key, value });
+                }
+                None => staging.state.push(Edit::state(queue.id, key, value)),
+            }
         }
     }
 
     /// That state, sorted by key.
-    pub fn state(&mut self, SubscriptionId(id): SubscriptionId) -> Vec<(Vec<u8>, Vec<u8>)> {
-        self.flush_first();
-        let catalog = &self.connection.vhost.node.catalog;
-        self.subscriptions.get(id as usize).map(|found| catalog.state_of(found.queue.id)).unwrap_or_default()
+    pub fn state(&mut self, SubscriptionId(id): SubscriptionId) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+        self.catch_up();
+        let Some(Subscription { queue, .. }) = self.subscriptions.get(id as usize) else { return Ok(Vec::new()) };
+        match queue.ask(Request::State(queue.id), |queue| Answer::State(queue.vhost.node.catalog.state_of(queue.id)))? {
+            Answer::State(state) => Ok(state),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Keeps the order of operations. Whoever waits for what was staged does so through a confirm.
@@ -237,7 +289,8 @@ impl Drop for Channel {
         self.flush_first();
         // Subscriptions end last, or the consumer that takes over would get newer messages before the requeued ones.
         self.pause_subscriptions();
-        let is_stopping = self.connection.vhost.node.is_stopping.load(Relaxed);
+        let node = &self.connection.vhost.node;
+        let is_stopping = node.is_stopping.load(Relaxed);
         // At a stop, what is unsettled stays so. The last checkpoint has it as redelivered.
         if !is_stopping {
             self.unsettled.values_mut().for_each(|outstanding| outstanding.is_reserved = false);
@@ -247,6 +300,7 @@ impl Drop for Channel {
         let ending = self.subscriptions.iter().filter(|(_, own)| !is_stopping || own.queue.spec.role.is_subscriber());
         let ids: Vec<_> = ending.map(|(id, _)| SubscriptionId(id as u32)).collect();
         self.end_subscriptions(&ids);
+        self.catch_up();
 
         let mut details = self.connection.presence.details.lock();
         details.channels.retain(|other| !Arc::ptr_eq(other, &self.inbox));

@@ -1,4 +1,4 @@
-//! The answers that a channel owes, in order, each waiting for its position in the log.
+//! The answers that a channel owes, in order, each waiting for its position in the log, or in a cluster for its flush.
 
 use crate::Outcome;
 use crate::store::Position;
@@ -12,6 +12,8 @@ pub(super) struct Confirms {
     queue: VecDeque<Confirm>,
     /// How many at the back wait for a flush.
     unflushed: usize,
+    /// The ticket of the first.
+    first_ticket: u64,
 }
 
 struct Confirm {
@@ -29,10 +31,10 @@ impl Confirms {
         self.queue.len()
     }
 
-    /// The ticket by which [`Confirms::flushed`] knows the next one that is pushed.
+    /// The ticket by which [`Confirms::refuse`] knows the next one that is pushed.
     #[inline]
     pub fn next_ticket(&self) -> u64 {
-        self.unflushed as u64
+        self.first_ticket + self.queue.len() as u64
     }
 
     #[inline]
@@ -42,7 +44,7 @@ impl Confirms {
     }
 
     /// With `all_wait`, even those that asked for no sync wait for `end`.
-    pub fn flushed(&mut self, end: Position, all_wait: bool, refused: &[u64]) {
+    pub fn flushed(&mut self, end: Position, all_wait: bool) {
         let first = self.queue.len() - std::mem::take(&mut self.unflushed);
         for confirm in self.queue.range_mut(first..) {
             if confirm.position == NEXT_FLUSH {
@@ -51,8 +53,11 @@ impl Confirms {
                 confirm.position = confirm.position.max(end);
             }
         }
-        for ticket in refused {
-            if let Some(confirm) = self.queue.get_mut(first.saturating_add(*ticket as usize)) {
+    }
+
+    pub fn refuse(&mut self, tickets: &[u64]) {
+        for ticket in tickets {
+            if let Some(confirm) = self.queue.get_mut(ticket.wrapping_sub(self.first_ticket) as usize) {
                 confirm.outcome = Outcome::Refused;
             }
         }
@@ -67,6 +72,8 @@ impl Confirms {
             }
             return None;
         }
-        self.queue.pop_front_if(|confirm| is_synced(confirm.position)).map(|confirm| (confirm.token, confirm.outcome))
+        let confirm = self.queue.pop_front_if(|confirm| is_synced(confirm.position))?;
+        self.first_ticket += 1;
+        Some((confirm.token, confirm.outcome))
     }
 }

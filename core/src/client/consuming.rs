@@ -4,8 +4,9 @@ use super::Channel;
 use super::settling::Outstanding;
 use crate::arguments::{Arguments, Invalid};
 use crate::clock::Millis;
+use crate::cluster::{Parcels, Relay};
 use crate::pressure::Level;
-use crate::queue::{ConsumerKey, Origin, Queue, Refusal, Taken, Terms};
+use crate::queue::{ConsumerKey, Origin, Queue, Refusal, State, Taken, Terms};
 use crate::session::TrafficCounts;
 use crate::{
     AckMode, Action, Delivery, Error, Event, Fetched, QueueRole, Result, Settlement, Shortage, SubscribeOptions,
@@ -24,6 +25,8 @@ pub(super) struct Subscription {
     pub queue: Arc<Queue>,
     /// `None` once it has ended. It is kept until its deliveries are settled.
     consumer: Option<u32>,
+    /// Stands between it and a queue that has a home.
+    pub relay: Option<Arc<Relay>>,
     ack: AckMode,
     prefetch: u32,
     /// Deliveries whose settlement the queue has not been given yet.
@@ -51,7 +54,7 @@ impl Channel {
         let timeout = arguments.number("x-consumer-timeout", 1..=u64::MAX).map_err(invalid)?.unwrap_or(0);
         let SubscribeOptions { ack, prefetch, exclusive, .. } = options;
         let priority = priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-        self.open(queue, Terms { ack, prefetch, priority, exclusive, is_getter: false, timeout }, &options.name)
+        self.open(queue, Terms { ack, prefetch, priority, exclusive, timeout, ..Terms::default() }, &options.name)
             .map(SubscriptionId)
     }
 
@@ -74,8 +77,18 @@ impl Channel {
             channel: self.inbox.facts.lock().number,
             name: known_as.into(),
         };
-        let consumer = match queue.run(|state, effects| state.subscribe(limited, origin, waker, now, effects)).0 {
-            Ok(consumer) => Some(consumer as u32),
+        let subscribed = match queue.home() {
+            Some(home) => {
+                let presence = self.connection.presence.clone();
+                Relay::open(queue.clone(), home, limited, origin, presence, waker)?.map(|relay| (0, Some(relay)))
+            }
+            None => queue
+                .run(|state, effects| state.subscribe(limited, origin, waker, now, effects))
+                .0
+                .map(|key| (key, None)),
+        };
+        let (consumer, relay) = match subscribed {
+            Ok((consumer, relay)) => (Some(consumer as u32), relay),
             Err(Refusal::Deleted) => return Err(Error::NotFound(queue.resource())),
             Err(Refusal::InExclusiveUse) => return Err(Error::InExclusiveUse(queue.resource())),
         };
@@ -86,6 +99,7 @@ impl Channel {
         self.subscriptions.insert(Subscription {
             queue,
             consumer,
+            relay,
             ack,
             prefetch,
             unsettled: 0,
@@ -102,24 +116,33 @@ impl Channel {
 
     pub(super) fn pause_subscriptions(&mut self) {
         self.starved.clear();
-        for (_, Subscription { queue, consumer, .. }) in &self.subscriptions {
-            if let Some(consumer) = consumer {
-                queue.run(|state, _| state.pause(*consumer as ConsumerKey));
+        let mut requests = Parcels::default();
+        for (_, Subscription { queue, consumer, relay, .. }) in &self.subscriptions {
+            match (consumer, relay) {
+                (Some(_), Some(relay)) => requests.add(relay.home, relay.stop(false)),
+                (Some(consumer), None) => drop(queue.run(|state, _| state.pause(*consumer as ConsumerKey))),
+                (None, _) => {}
             }
         }
+        self.dispatch(Parcels::default(), requests);
     }
 
     pub(super) fn end_subscriptions(&mut self, ids: &[SubscriptionId]) {
-        let now = self.now();
+        let (now, mut requests) = (self.now(), Parcels::default());
         for &SubscriptionId(id) in ids {
             let Some(subscription) = self.subscriptions.get_mut(id as usize) else { continue };
             let Some(consumer) = subscription.consumer.take() else { continue };
-            subscription.queue.run(|state, effects| state.unsubscribe(consumer as ConsumerKey, now, effects));
-            self.connection.vhost.reap(&subscription.queue);
+            if let Some(relay) = &subscription.relay {
+                requests.add(relay.home, relay.stop(true));
+            } else {
+                subscription.queue.run(|state, effects| state.unsubscribe(consumer as ConsumerKey, now, effects));
+                self.connection.vhost.reap(&subscription.queue);
+            }
             if subscription.is_finished() {
                 self.subscriptions.remove(id as usize);
             }
         }
+        self.dispatch(Parcels::default(), requests);
     }
 
     pub fn set_prefetch(&mut self, SubscriptionId(id): SubscriptionId, prefetch: u32) {
@@ -139,11 +162,16 @@ impl Channel {
     }
 
     pub(super) fn grant_credit(&self, id: u32, now: Millis) {
-        if let Some(Subscription { queue, consumer: Some(consumer), prefetch, .. }) =
+        if let Some(Subscription { queue, consumer: Some(consumer), relay, prefetch, .. }) =
             self.subscriptions.get(id as usize)
         {
             let prefetch = stricter(*prefetch, self.shared_prefetch);
-            queue.run(|state, effects| state.grant_credit(*consumer as ConsumerKey, prefetch, now, effects));
+            match relay {
+                Some(relay) => relay.grant_credit(prefetch),
+                None => drop(
+                    queue.run(|state, effects| state.grant_credit(*consumer as ConsumerKey, prefetch, now, effects)),
+                ),
+            }
         }
     }
 
@@ -175,6 +203,7 @@ impl Channel {
 
     fn take(&self, id: u32, credit: usize, now: Millis) -> Taken {
         match self.subscriptions.get(id as usize) {
+            Some(Subscription { consumer: Some(_), relay: Some(relay), .. }) => relay.take(credit),
             Some(Subscription { queue, consumer: Some(consumer), .. }) => {
                 queue.run(|state, effects| state.take(*consumer as ConsumerKey, credit, now, effects)).0
             }
@@ -250,17 +279,21 @@ impl Channel {
             None => self.open(queue, Terms { ack, is_getter: true, ..Terms::default() }, "")?,
         };
         let now = self.now();
-        let Subscription { queue, consumer, .. } = &self.subscriptions[id as usize];
+        let Subscription { queue, consumer, relay, .. } = &self.subscriptions[id as usize];
         let consumer = consumer.unwrap_or_default() as ConsumerKey;
-        let ((taken, remaining, must_wait), _) = queue.run(|state, effects| {
+        let take = |state: &mut State, effects: &mut _| {
             let taken = state.take(consumer, usize::MAX, now, effects);
             let must_wait = taken.entries.is_empty() && taken.cancelled.is_none() && state.is_loading_for(consumer);
-            (taken, state.ready_count(), must_wait)
-        });
-        if must_wait {
+            (!must_wait).then(|| (taken, state.ready_count()))
+        };
+        let got = match relay {
+            Some(relay) => relay.remaining().map(|remaining| (relay.take(usize::MAX), remaining)),
+            None => queue.run(take).0,
+        };
+        let Some((taken, remaining)) = got else {
             self.getting = Some(id);
             return Poll::Pending;
-        }
+        };
         let mut fetched = None;
         self.hand_out(id, taken, now, |event| {
             if let Event::Delivery(delivery) = event {

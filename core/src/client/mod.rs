@@ -21,7 +21,7 @@ pub use types::*;
 
 use crate::access::{Counted, Principal};
 use crate::clock::Millis;
-use crate::pressure::Level;
+
 use crate::session::Peer;
 use crate::vhost::{Actor, Vhost};
 use crate::{Broker, Error, Message, Properties, Result, Shortage, Table, User};
@@ -148,10 +148,24 @@ impl Client {
 
     /// Takes a client id that is unique in the vhost. Its holder is evicted, and this is pending until that
     /// client is gone; call it again on a wake. Of several that wait the last wins, and the others are evicted.
-    /// An id that another user holds is refused.
-    pub fn claim(&self, id: &str) -> Poll<Result<()>> {
-        let id = self.0.principal().client_id.get_or_init(|| id.into());
-        if self.0.vhost.claims.claim(id, &self.0.presence)? { Poll::Ready(Ok(())) } else { Poll::Pending }
+    /// An id that another user holds is refused. Returns whether a client on another node had it.
+    pub fn claim(&self, id: &str) -> Poll<Result<bool>> {
+        let Connection { vhost, presence, .. } = &*self.0;
+        let id = presence.principal.client_id.get_or_init(|| id.into());
+        if !vhost.claims.claim(id, presence)? {
+            return Poll::Pending;
+        }
+        let Some(cluster) = vhost.cluster() else { return Poll::Ready(Ok(false)) };
+        let took_over = vhost.claims.confirm(id, presence, |claim| {
+            cluster.ask_all(|| Some(claim()), &vhost.node).into_iter().map(|(_, reply)| reply.answer).collect()
+        })?;
+        // An eviction has woken it.
+        if presence.eviction().is_some() { Poll::Pending } else { Poll::Ready(Ok(took_over)) }
+    }
+
+    /// Keeps all other clients of the vhost from holding this name until the result is dropped. Blocks.
+    pub fn hold(&self, name: &str) -> Result<crate::Hold> {
+        self.0.vhost.node.hold(self.0.vhost.id, name)
     }
 
     /// Cheap; check on every poll.
@@ -164,13 +178,26 @@ impl Client {
     /// unless it has deliveries to settle, which may be what ends the shortage. Cheap.
     #[inline]
     pub fn may_read(&self) -> bool {
-        !self.0.presence.is_held.load(Relaxed) || self.may_read_while_held()
+        (!self.0.presence.is_held.load(Relaxed) || self.may_read_while_held())
+            && (self.0.vhost.node.cluster.is_none() || self.has_current_routes())
+    }
+
+    fn has_current_routes(&self) -> bool {
+        let node = &self.0.vhost.node;
+        let is_in_doubt = || node.clustered().is_in_doubt(node.clock.now());
+        if is_in_doubt() {
+            node.pressure.wait(&self.0.presence);
+        }
+        !is_in_doubt()
     }
 
     fn may_read_while_held(&self) -> bool {
         let node = &self.0.vhost.node;
         node.pressure.wait(&self.0.presence);
-        if node.pressure.shortage_at(Level::Short).is_some() {
+        if node.cluster.as_ref().is_some_and(|cluster| cluster.is_congested()) {
+            return false;
+        }
+        if node.shortage().is_some() {
             return self.0.channels_with_unsettled.load(Relaxed) > 0;
         }
         let is_congested = node.log.is_congested();
@@ -181,7 +208,7 @@ impl Client {
     /// The shortage that holds this client's publishes back, to tell it about. Cheap.
     #[inline]
     pub fn blocked_by(&self) -> Option<Shortage> {
-        self.0.presence.is_held.load(Relaxed).then(|| self.0.vhost.node.pressure.shortage_at(Level::Short))?
+        self.0.presence.is_held.load(Relaxed).then(|| self.0.vhost.node.shortage())?
     }
 
     /// A message's properties in the neutral form, with the broker's annotations.

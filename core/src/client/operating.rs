@@ -3,8 +3,10 @@
 use super::{Channel, Client};
 use crate::access::Action;
 use crate::clock::{Millis, NEVER};
+use crate::cluster::{Home, Request};
 use crate::publish::{Batch, Sender};
 use crate::queue::{Browser, Entry, Queue, Trace};
+use crate::replica::RETAINED;
 use crate::{
     Completion, Draft, Error, Label, Message, QueueRole, Result, Syntax, TOPIC_EXCHANGE, Tap, TopicTrie, Value,
 };
@@ -15,7 +17,7 @@ use std::{fmt, str::FromStr};
 const PORTION: usize = 1024;
 
 /// Names a waiting message within its queue. Its text form is for APIs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct MessageId {
     pub(crate) lane: u32,
     pub(crate) sequence: u64,
@@ -73,10 +75,6 @@ impl FromStr for MessageId {
     }
 }
 
-fn id_of(entry: &Entry) -> MessageId {
-    MessageId { lane: entry.lane, sequence: entry.sequence }
-}
-
 fn unreadable(error: std::io::Error) -> Error {
     Error::Unreadable(error.to_string())
 }
@@ -108,7 +106,7 @@ impl Channel {
             let Some(message) = browser.message(&entry).map_err(unreadable)? else { continue };
             let deadline = Some(entry.deadline).filter(|deadline| *deadline != NEVER);
             found.push(Browsed {
-                id: id_of(&entry),
+                id: entry.id(),
                 message,
                 redelivered: entry.redelivered,
                 delivery_count: entry.returns,
@@ -186,8 +184,8 @@ impl Channel {
         }
         browser.await_room().map_err(unreadable)?;
         let trace = browser.with_pages(from, || {
-            let _together = node.log.atomically();
-            let (was_there, mut trace): (bool, Trace) = from.withdraw(id_of(entry))?;
+            let _together = node.atomically();
+            let (was_there, mut trace): (bool, Trace) = from.withdraw(entry.id())?;
             if let Some(message) = message.take().filter(|_| was_there) {
                 batch.stage(message, 0);
                 batch.hand_over(None, &mut Vec::new());
@@ -286,6 +284,7 @@ impl Client {
     pub fn retained(&self, pattern: &[u8], syntax: Syntax, after: Option<&[u8]>, count: usize) -> Result<Vec<Message>> {
         let (vhost, principal) = (&self.0.vhost, self.0.principal());
         principal.check_exchange(Action::Read, TOPIC_EXCHANGE)?;
+        vhost.cluster().inspect(|cluster| cluster.await_retained(&vhost.node));
         let mut browser = Browser::new(&vhost.node);
         let entries = vhost.list_retained(pattern, syntax, after, count, principal);
         entries.iter().filter_map(|entry| browser.message(entry).map_err(unreadable).transpose()).collect()
@@ -296,8 +295,11 @@ impl Client {
         let vhost = &self.0.vhost;
         self.0.principal().check_exchange(Action::Write, TOPIC_EXCHANGE)?;
         self.0.principal().check_key(Action::Write, &vhost.topic_exchange, Some(key))?;
+        vhost.cluster().inspect(|cluster| cluster.await_retained(&vhost.node));
         let existed = vhost.retained.has(key);
         let empty = Message::new(&Draft { label: Label { key, ..Label::default() }, ..Draft::default() }, 0);
-        Ok((existed, Completion(vhost.retain(&empty, 0))))
+        let Some(cluster) = vhost.cluster() else { return Ok((existed, Completion(vhost.retain(&empty, 0)))) };
+        cluster.call(Home::Group(RETAINED), Request::Retain(vhost.id, Entry::new(empty, 0)), &vhost.node)?;
+        Ok((existed, Completion::DONE))
     }
 }

@@ -3,6 +3,7 @@
 use super::channel::Staging;
 use super::confirms::NEXT_FLUSH;
 use super::{Channel, Connection};
+use crate::cluster::{Answer, Request};
 use crate::pressure::Level;
 use crate::publish::{Prepared, Routed, Sender, forward, needs_disk, prepare};
 use crate::queue::{Queue, State, deadline_after};
@@ -61,6 +62,10 @@ impl Channel {
         if connection.vhost.node.pressure.shortage_at(Level::Short).is_some() {
             connection.ration(&prepared)?;
         }
+        // Even if no queue takes it here, a binding that this node has not heard of may.
+        if draft.label.persistent && connection.vhost.cluster().is_some_and(|cluster| cluster.is_cut_off()) {
+            return Err(Error::NoMajority);
+        }
         Ok(prepared)
     }
 
@@ -103,12 +108,16 @@ impl Channel {
     }
 
     /// Publishes now what `publish_later` holds under `name`, if anything.
-    pub fn publish_early(&mut self, name: &str) {
+    pub fn publish_early(&mut self, name: &str) -> Result<()> {
         let (vhost, client) = self.vhost();
         if let Some(queue) = vhost.queue_for(name, client).ok().filter(|queue| queue.spec.role == QueueRole::Delay) {
-            queue.run(State::release_all);
-            forward(&queue, &mut Default::default());
+            queue.ask(Request::Release(queue.id), |queue| {
+                queue.run(State::release_all);
+                forward(queue, &mut Default::default());
+                Answer::Done
+            })?;
         }
+        Ok(())
     }
 
     /// Has `next_confirm` report `token` in its turn, and not before `completion`.

@@ -2,6 +2,7 @@
 
 use super::Channel;
 use super::channel::Staging;
+use crate::cluster::Request;
 use crate::store::Position;
 use crate::{Error, Result, Settlement, SubscriptionId, Tags};
 use std::sync::atomic::Ordering::Relaxed;
@@ -84,6 +85,14 @@ impl Channel {
         let mut logged = 0;
         for group in staging.settlements.chunk_by(|a, b| !is_mixed || queue_of(a) == queue_of(b)) {
             let queue = &self.subscriptions[group[0].0 as usize].queue;
+            if let Some(home) = queue.home() {
+                let relayed = group.iter().filter_map(|&(id, number, settlement)| {
+                    let relay = self.subscriptions[id as usize].relay.as_ref()?;
+                    Some((relay.id, number, relay.settle(number)?, settlement))
+                });
+                staging.followers.add(home, Request::Settle { queue: queue.id, settlements: relayed.collect() });
+                continue;
+            }
             let settlements = group.iter().map(|(_, receipt, settlement)| (*receipt, *settlement));
             let ((), trace) = queue.run(|state, effects| state.settle(settlements, now, effects));
             staging.outgoing.extend(trace.has_outgoing.then(|| queue.clone()));

@@ -2,6 +2,7 @@
 
 use super::Channel;
 use crate::Action::{Configure, Read};
+use crate::cluster::{Answer, Request};
 use crate::queue::{Queue, State};
 use crate::vhost::{Actor, IfPresent, Vhost};
 use crate::{
@@ -11,9 +12,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl Channel {
-    /// Flushes, and returns the vhost and the client that acts in it.
+    /// Catches up, and returns the vhost and the client that acts in it.
     pub(super) fn vhost(&mut self) -> (&Arc<Vhost>, Option<Actor<'_>>) {
-        self.flush_first();
+        self.catch_up();
         (&self.connection.vhost, Some(self.connection.actor()))
     }
 
@@ -65,7 +66,7 @@ impl Channel {
 
     pub fn inspect_queue(&mut self, name: &str) -> Result<QueueInfo> {
         let (vhost, client) = self.vhost();
-        vhost.queue_for(name, client)?.touch().ok_or_else(|| Error::NotFound(vhost.resource("queue", name)))
+        vhost.queue_for(name, client)?.touch()?.ok_or_else(|| Error::NotFound(vhost.resource("queue", name)))
     }
 
     /// Changes `x-expires`: how many milliseconds the queue outlives its last consumer. Zero is allowed for a
@@ -80,8 +81,13 @@ impl Channel {
     pub fn purge_queue(&mut self, name: &str) -> Result<(u64, Completion)> {
         self.connection.permit_emptying(Read, name)?;
         let (vhost, client) = self.vhost();
-        let (count, trace) = vhost.queue_for(name, client)?.run(State::purge);
-        Ok((count, Completion(trace.logged)))
+        let (queue, mut logged) = (vhost.queue_for(name, client)?, 0);
+        let purged = queue.ask(Request::Purge(queue.id), |queue| {
+            let (count, trace) = queue.run(State::purge);
+            logged = trace.logged;
+            Answer::Count(count)
+        })?;
+        Ok((purged.count(), Completion(logged)))
     }
 
     /// Returns how many messages went. A missing queue is no error.

@@ -2,6 +2,7 @@
 
 use super::channel::release;
 use super::inbox::Inbox;
+
 use super::{Channel, Connection};
 use crate::publish::Prepared;
 use crate::{Completion, Draft, Error, Message, Outcome, Result, Settlement, Tags};
@@ -10,6 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// What each part of a transaction costs beside its own bytes.
 const OVERHEAD: usize = 128;
+/// The ticket of each of its publishes, which no confirm has.
+const IN_TRANSACTION: u64 = u64::MAX - 1;
 
 /// Publishes and settlements that take effect together, or not at all.
 #[derive(Default)]
@@ -81,11 +84,11 @@ impl Channel {
     ) -> (Outcome, Completion) {
         self.flush_first();
         let connection = self.connection.clone();
-        let together = connection.vhost.node.log.atomically();
+        let together = connection.vhost.node.atomically();
         for (index, prepared) in transaction.publishes.into_iter().enumerate() {
             let message = prepared.message.clone();
             // An exchange that has been deleted meanwhile routes nowhere.
-            if !self.stage(prepared, 0).is_ok_and(|routed| routed.is_taken) {
+            if !self.stage(prepared, IN_TRANSACTION).is_ok_and(|routed| routed.is_taken) {
                 unroutable(index, &message);
             }
             if let Some(staging) = self.staging.as_mut().filter(|staging| staging.batch.is_full()) {
@@ -96,7 +99,11 @@ impl Channel {
         let Some(mut staging) = self.staging.take() else { return (Outcome::Accepted, Completion::DONE) };
         let completion = self.apply(&mut staging);
         drop(together);
-        let outcome = if staging.refused.is_empty() { Outcome::Accepted } else { Outcome::Refused };
+        self.catch_up();
+        staging.refused.extend(self.dispatcher.iter().flat_map(|dispatcher| dispatcher.take_refused()));
+        self.confirms.refuse(&staging.refused);
+        let is_refused = staging.refused.contains(&IN_TRANSACTION);
+        let outcome = if is_refused { Outcome::Refused } else { Outcome::Accepted };
         release(staging);
         (outcome, completion)
     }

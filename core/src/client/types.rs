@@ -66,7 +66,7 @@ pub struct Bound {
 }
 
 /// Conditions for deleting a queue.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct DeleteIf {
     pub unused: bool,
     pub empty: bool,
@@ -82,7 +82,7 @@ pub enum Outcome {
     Refused,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AckMode {
     /// A delivery is settled as it is sent.
     #[default]
@@ -127,7 +127,7 @@ pub enum Event {
     Cancelled(SubscriptionId, CancelReason),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum CancelReason {
     #[error("its queue was deleted")]
     QueueDeleted,
@@ -135,6 +135,8 @@ pub enum CancelReason {
     Backlog(u64),
     #[error("delivery acknowledgement timed out after {0} ms")]
     AckTimeout(u64),
+    #[error("its queue moved to another node, where an exclusive consumer was in the way")]
+    Displaced,
 }
 
 #[derive(Clone, Debug)]
@@ -165,7 +167,7 @@ pub struct Fetched {
     pub remaining: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Settlement {
     Ack,
     /// Back to its old place, marked redelivered.
@@ -196,6 +198,8 @@ pub enum Eviction {
     TakenOver,
     #[error("{0}")]
     ByOperator(Box<str>),
+    #[error("{}", crate::Error::NoMajority)]
+    NoMajority,
 }
 
 /// Figures for the whole broker.

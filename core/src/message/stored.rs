@@ -1,6 +1,8 @@
 //! A message as the log holds it: a fixed head, then its parts as they lie in memory.
 
 use super::{FormatId, Head, Message, Qos};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::Bytes;
 use std::sync::atomic::{AtomicU64, Ordering};
 use triomphe::ThinArc;
 
@@ -19,7 +21,18 @@ impl Message {
         self.head().stored_at.store(position, Ordering::Relaxed);
     }
 
+    /// Tells it from every other message that exists.
+    pub(crate) fn address(&self) -> usize {
+        self.0.as_ptr().addr()
+    }
+
     pub(crate) fn write_stored(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.stored_head());
+        out.extend_from_slice(&self.0.slice);
+    }
+
+    #[inline]
+    fn stored_head(&self) -> [u8; HEAD_SIZE] {
         let head = self.head();
         let flags = u8::from(head.persistent) | u8::from(head.retain) << 1;
         let mut fixed = [0; HEAD_SIZE];
@@ -27,15 +40,20 @@ impl Message {
         fixed[4..12].copy_from_slice(&head.published_at.to_le_bytes());
         fixed[12..20].copy_from_slice(&head.ttl.to_le_bytes());
         fixed[20..].copy_from_slice(head.ends.map(u32::to_le_bytes).as_flattened());
-        out.extend_from_slice(&fixed);
-        out.extend_from_slice(&self.0.slice);
+        fixed
     }
 
     pub(crate) fn read_stored(stored: &[u8], position: u64) -> Option<Message> {
-        let (&[format, flags, qos, priority], rest) = stored.split_first_chunk()?;
+        let (head, parts) = stored.split_at_checked(HEAD_SIZE)?;
+        Message::from_stored(head, parts, position)
+    }
+
+    #[inline]
+    fn from_stored(head: &[u8], parts: &[u8], position: u64) -> Option<Message> {
+        let (&[format, flags, qos, priority], rest) = head.split_first_chunk()?;
         let (published_at, rest) = rest.split_first_chunk()?;
         let (ttl, rest) = rest.split_first_chunk()?;
-        let (ends, parts) = rest.split_first_chunk::<16>()?;
+        let ends = rest.first_chunk::<16>()?;
         let ends: [u32; 4] = std::array::from_fn(|index| u32::from_le_bytes(ends.as_chunks().0[index]));
         let head = Head {
             stored_at: AtomicU64::new(position),
@@ -50,5 +68,19 @@ impl Message {
         };
         (ends.is_sorted() && ends[3] as usize <= parts.len())
             .then(|| Message(ThinArc::from_header_and_slice(head, parts)))
+    }
+}
+
+/// Between nodes it travels in the same form.
+impl Serialize for Message {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        (Bytes::new(&self.stored_head()), Bytes::new(&self.0.slice)).serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Message {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Message, D::Error> {
+        let (head, parts) = <(&[u8], &[u8])>::deserialize(input)?;
+        Message::from_stored(head, parts, 0).ok_or_else(|| serde::de::Error::custom("a message is malformed"))
     }
 }

@@ -7,8 +7,10 @@ use super::Prepared;
 use super::destinations::{Destinations, FULL};
 use super::walk::{Visitor, walk};
 use crate::clock::Millis;
+use crate::cluster::{Home, Parcels, Request};
 use crate::message::Annotations;
 use crate::queue::{Entry, Queue, Trace, deadline_after};
+use crate::replica::RETAINED;
 use crate::routing::{Exchange, Query, Route};
 use crate::vhost::{DELAY_QUEUE, Vhost};
 use crate::{Error, Message, Result, Value};
@@ -27,6 +29,8 @@ pub(crate) struct Batch {
     counts: (u64, u64),
 
     trace: Trace,
+    /// What has been handed over to queues whose home is elsewhere. Whoever finishes the batch must send it.
+    pub parcels: Parcels,
 }
 
 /// Who publishes.
@@ -40,7 +44,7 @@ pub(crate) struct Sender<'a> {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Routed {
     pub is_taken: bool,
-    /// Whether its confirm waits for the log.
+    /// Whether its confirm waits for the log, or for another home.
     pub is_stored: bool,
 }
 
@@ -144,7 +148,10 @@ impl Batch {
     #[inline(always)]
     pub fn retain(&mut self, vhost: &Vhost, message: &Message) -> bool {
         let label = message.label();
-        if label.retain {
+        if label.retain && vhost.cluster().is_some() {
+            self.parcels.add(Home::Group(RETAINED), Request::Retain(vhost.id, Entry::new(message.clone(), self.now)));
+            self.trace.used_disk = true;
+        } else if label.retain {
             self.trace.add(Trace { logged: vhost.retain(message, self.now), used_disk: true, has_outgoing: false });
         }
         label.retain && label.persistent
@@ -153,7 +160,7 @@ impl Batch {
     /// Stages a message for a delay queue.
     pub fn hold(&mut self, queue: &Arc<Queue>, message: Message, due: Millis) -> Routed {
         let entry = Entry { deadline: due, ..Entry::new(message, self.now) };
-        let routed = Routed { is_taken: true, is_stored: entry.durable };
+        let routed = Routed { is_taken: true, is_stored: entry.durable || queue.home().is_some() };
         self.destinations.place(queue, entry);
         routed
     }
@@ -227,6 +234,11 @@ impl Batch {
     /// those that are turned away, and without it none is. `outgoing` gets the queues that have dead letters now.
     pub fn hand_over(&mut self, mut refused: Option<&mut Vec<u64>>, outgoing: &mut Vec<Arc<Queue>>) {
         self.destinations.empty(|queue, arrivals| {
+            if let Some(home) = queue.home() {
+                let (entries, may_refuse) = (arrivals.split_off(0), refused.is_some());
+                self.trace.used_disk |= matches!(home, Home::Group(_));
+                return self.parcels.add(home, Request::Deposit { queue: queue.id, entries, may_refuse });
+            }
             let trace = queue.enqueue(arrivals, refused.as_deref_mut(), self.now);
             outgoing.extend(trace.has_outgoing.then(|| queue.clone()));
             self.trace.add(trace);

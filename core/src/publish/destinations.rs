@@ -105,7 +105,7 @@ impl Destinations {
             let Some(copy) = copy else { break };
             let slot = &mut self.slots[hit.slot];
             let entry = Entry::new(copy, now);
-            is_stored |= slot.queue.nature.keeps(entry.durable);
+            is_stored |= slot.queue.nature.keeps(entry.durable) | slot.queue.home().is_some();
             let (qos, retained) = (entry.qos.min(hit.qos), retain && hit.retain_as_published);
             slot.arrivals.push(Entry { sequence: ticket, qos, retained, ..entry });
             slot.carried += 1;

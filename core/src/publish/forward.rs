@@ -4,10 +4,14 @@
 
 use super::dead_letter::dead_letter;
 use super::{Batch, Sender};
+use crate::catalog::Id;
+use crate::cluster::{Answer, Home, Parcels, Reply, Request};
 use crate::pressure::Level;
-use crate::queue::{Fate, Overflow, Queue, Rules, State};
+use crate::queue::{Entry, Fate, Overflow, Queue, Rules, State};
 use crate::{Message, QueueRole, Shortage};
+use foldhash::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Progress {
@@ -17,44 +21,93 @@ pub(crate) enum Progress {
     WaitsForDisk,
 }
 
-/// Forwards one hand of messages. Their arrival and their removal here reach the disk together.
+/// Forwards one hand of messages. Their arrival and their removal here reach the disk together. In a
+/// cluster they are removed once they have arrived.
 pub(crate) fn forward(queue: &Arc<Queue>, batch: &mut Batch) -> Progress {
-    let ((letters, rules), _) = queue.run(|state, _| (state.begin_forwarding(), state.rules().clone()));
-    if letters.is_empty() {
-        return Progress::Done;
+    let (node, spell) = (&queue.vhost.node, queue.spell());
+    if node.cluster.as_ref().is_some_and(|cluster| !cluster.reaches_all_groups() || cluster.is_congested()) {
+        return if queue.read(State::has_outgoing) { Progress::WaitsForQueue } else { Progress::Done };
     }
-    let node = &queue.vhost.node;
-    let _together = node.log.atomically();
+    let lent = queue.run_in(spell, |state, _| (state.begin_forwarding(), state.rules().clone()));
+    let Some((letters, rules)) = lent.filter(|(letters, _)| !letters.is_empty()) else { return Progress::Done };
+    let _together = node.atomically();
     batch.now = node.clock.now();
-    let count = match queue.waiting_room_of() {
-        Some(name) => {
-            let target = queue.vhost.find_queue(name);
-            letters
-                .iter()
-                .take_while(|(message, _)| target.as_ref().is_none_or(|target| admit(target, message, batch)))
-                .count()
-        }
+    let mut count = letters.len();
+    match queue.waiting_room_of().map(|name| queue.vhost.find_queue(name)) {
+        Some(None) => {}
+        Some(Some(target)) => match target.home() {
+            Some(home) => {
+                let entries = letters.iter().map(|(message, _)| Entry::new(message.clone(), batch.now)).collect();
+                batch.parcels.add(home, Request::Offer(target.id, entries));
+            }
+            None => count = letters.iter().take_while(|(message, _)| admit(&target, message, batch)).count(),
+        },
         None => {
-            letters.iter().for_each(|(message, fate)| stage(queue, &rules, message, *fate, batch));
-            letters.len()
+            let mut rooms = HashMap::default();
+            letters.iter().for_each(|(message, fate)| stage(queue, &rules, message, *fate, batch, &mut rooms));
         }
-    };
+    }
     batch.hand_over(None, &mut Vec::new());
     let used_disk = batch.finish().used_disk;
-    let (has_more, _) = queue.run(|state, effects| state.forwarded(count, batch.now, effects));
-    match has_more {
-        false => Progress::Done,
-        true if count < letters.len() => Progress::WaitsForQueue,
-        true if used_disk && (node.log.is_congested() || node.pressure.is_at(Level::Exhausted, Shortage::Disk)) => {
+    if !batch.parcels.is_empty() {
+        Voyage { queue: queue.clone(), spell, sent: count, arrived: count.into() }
+            .begin(std::mem::take(&mut batch.parcels));
+        return Progress::Done;
+    }
+    match queue.run_in(spell, |state, effects| state.forwarded(count, batch.now, effects)) {
+        None | Some(false) => Progress::Done,
+        _ if count < letters.len() => Progress::WaitsForQueue,
+        _ if used_disk && (node.log.is_congested() || node.pressure.is_at(Level::Exhausted, Shortage::Disk)) => {
             Progress::WaitsForDisk
         }
-        true => Progress::More,
+        _ => Progress::More,
+    }
+}
+
+/// Messages on their way to other homes. They leave the outbox when this is dropped, after the last answer.
+struct Voyage {
+    queue: Arc<Queue>,
+    spell: u32,
+    sent: usize,
+    arrived: AtomicUsize,
+}
+
+impl Voyage {
+    fn begin(self, parcels: Parcels) {
+        let voyage = Arc::new(self);
+        let node = &voyage.queue.vhost.node;
+        for (home, requests) in parcels.0 {
+            let answered = voyage.clone();
+            let then = move |reply: Option<Reply>| answered.note(home, reply.map(|reply| reply.answer));
+            if !node.clustered().post(home, requests, Some(Box::new(then)), node) {
+                voyage.note(home, None);
+            }
+        }
+    }
+
+    fn note(&self, home: Home, answer: Option<Answer>) {
+        match (answer, home) {
+            (Some(Answer::Count(count)), _) => self.arrived.fetch_min(count as usize, Relaxed),
+            (None, Home::Group(_)) => self.arrived.swap(0, Relaxed),
+            _ => 0,
+        };
+    }
+}
+
+impl Drop for Voyage {
+    fn drop(&mut self) {
+        let (node, arrived) = (&self.queue.vhost.node, *self.arrived.get_mut());
+        match self.queue.run_in(self.spell, |state, effects| state.forwarded(arrived, node.clock.now(), effects)) {
+            None | Some(false) => {}
+            _ if arrived < self.sent => node.agenda.forward_later(self.queue.clone()),
+            _ => node.agenda.forward_soon(self.queue.clone()),
+        }
     }
 }
 
 /// Lets a message out of a waiting room, unless its queue is still full.
 fn admit(target: &Arc<Queue>, message: &Message, batch: &mut Batch) -> bool {
-    let has_room = !is_full(target, message);
+    let has_room = !is_full(target, message.body().len() as u32);
     if has_room {
         batch.aim_at(target);
         batch.stage(message.clone(), 0);
@@ -64,11 +117,19 @@ fn admit(target: &Arc<Queue>, message: &Message, batch: &mut Batch) -> bool {
 }
 
 /// An empty queue takes anything, or a message that can never fit would wait for ever.
-fn is_full(queue: &Queue, message: &Message) -> bool {
-    queue.read(|state| state.ready_count() > 0 && state.would_refuse(message.body().len() as u32))
+pub(crate) fn is_full(queue: &Queue, body_size: u32) -> bool {
+    queue.read(|state| state.ready_count() > 0 && state.would_refuse(body_size))
 }
 
-fn stage(from: &Queue, rules: &Rules, message: &Message, fate: Fate, batch: &mut Batch) {
+/// `rooms` has the waiting rooms that were opened for this hand, by their queues.
+fn stage(
+    from: &Queue,
+    rules: &Rules,
+    message: &Message,
+    fate: Fate,
+    batch: &mut Batch,
+    rooms: &mut HashMap<Id, Option<Arc<Queue>>>,
+) {
     let vhost = &from.vhost;
     let (message, trail) = match &rules.dead_letter {
         _ if from.spec.role == QueueRole::Delay => {
@@ -92,12 +153,14 @@ fn stage(from: &Queue, rules: &Rules, message: &Message, fate: Fate, batch: &mut
         batch.hand_over(None, &mut Vec::new());
     }
     for queue in limited {
-        // Those that wait already go first.
-        let has_waiting = || queue.find_waiting_room().is_some_and(|room| room.read(State::has_outgoing));
-        if (is_full(&queue, &message) || has_waiting())
-            && let Ok(room) = queue.open_waiting_room()
-        {
-            batch.divert(&queue, &room);
+        // Those that wait already go first. Only a queue's home knows whether it is full, or whether any wait.
+        let is_busy = |room: Arc<Queue>| room.home().is_some() || room.read(State::has_outgoing);
+        let must_wait = queue.home().is_some()
+            || is_full(&queue, message.body().len() as u32)
+            || rooms.contains_key(&queue.id)
+            || queue.find_waiting_room().is_some_and(is_busy);
+        if must_wait && let Some(room) = rooms.entry(queue.id).or_insert_with(|| queue.open_waiting_room().ok()) {
+            batch.divert(&queue, room);
         }
     }
     batch.retain(vhost, &message);

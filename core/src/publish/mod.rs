@@ -11,5 +11,5 @@ mod walk;
 pub(crate) use batch::{Batch, Routed, Sender};
 pub(crate) use directives::{Prepared, prepare};
 pub(crate) use footprint::needs_disk;
-pub(crate) use forward::{Progress, forward};
+pub(crate) use forward::{Progress, forward, is_full};
 pub(crate) use walk::explain;

@@ -5,6 +5,7 @@ use super::{Entry, Page, Queue, Trace};
 use crate::Message;
 use crate::bell::Bell;
 use crate::node::Node;
+use crate::replica::HasEntries;
 use crate::store::{Location, Reader};
 use std::io;
 use std::sync::Arc;
@@ -42,11 +43,40 @@ impl<'a> Browser<'a> {
         self.reader.page(location)
     }
 
+    /// For what must be there, since a group's state refers to it.
+    pub fn intact_page(&mut self, location: Location) -> io::Result<Page> {
+        self.page(location)?.ok_or_else(|| io::Error::other("part of a queue's index is damaged"))
+    }
+
+    pub fn change(&mut self, location: Location) -> io::Result<Option<Vec<u8>>> {
+        self.await_disk(location)?;
+        self.reader.change(location)
+    }
+
+    pub fn messages(&mut self, locations: &[Location]) -> io::Result<Vec<Option<Message>>> {
+        locations.iter().max().map_or(Ok(()), |last| self.await_disk(*last))?;
+        self.reader.messages(locations)
+    }
+
+    /// Reads the messages that the `wanted` entries lack, which must be there.
+    pub fn fill(&mut self, entries: &mut impl HasEntries, wanted: impl Fn(&Entry) -> bool) -> io::Result<()> {
+        let missing = |entry: &Entry| entry.location().filter(|_| entry.message.is_none() && wanted(entry));
+        let mut locations = Vec::new();
+        entries.for_each_entry(&mut |entry| locations.extend(missing(entry)));
+        let messages: Option<Vec<_>> = self.messages(&locations)?.into_iter().collect();
+        let mut messages = messages.ok_or_else(|| io::Error::other("a message is damaged"))?.into_iter();
+        entries.for_each_entry(&mut |entry| {
+            if missing(entry).is_some() {
+                entry.message = messages.next();
+            }
+        });
+        Ok(())
+    }
+
     /// `None` if it has been consumed and collected meanwhile, or is damaged.
     pub fn message(&mut self, entry: &Entry) -> io::Result<Option<Message>> {
         let (None, Some(location)) = (&entry.message, entry.location()) else { return Ok(entry.message.clone()) };
-        self.await_disk(location)?;
-        Ok(self.reader.messages(&[location])?.pop().flatten())
+        Ok(self.messages(&[location])?.pop().flatten())
     }
 
     /// Up to `count` waiting entries in the order of delivery, after the first `skip`.

@@ -4,6 +4,7 @@ use super::effects::{Effects, Load, Taker};
 use super::entry::Entry;
 use super::hand::{Hand, Needs};
 use crate::{AckMode, CancelReason, Qos};
+use serde::{Deserialize, Serialize};
 use slab::Slab;
 use std::collections::VecDeque;
 use std::task::Waker;
@@ -11,7 +12,7 @@ use std::vec::Drain;
 
 pub(crate) type ConsumerKey = usize;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Terms {
     pub ack: AckMode,
     /// Zero for no limit.
@@ -22,10 +23,12 @@ pub(crate) struct Terms {
     pub is_getter: bool,
     /// Milliseconds that a delivery may stay unsettled, or zero for any time.
     pub timeout: u64,
+    /// The client does not ack, but its node does as it passes a delivery on.
+    pub is_acked_by_relay: bool,
 }
 
 /// Whose a consumer is, for operators.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Origin {
     pub connection: u64,
     pub channel: u16,

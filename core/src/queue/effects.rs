@@ -19,6 +19,8 @@ pub(crate) struct Effects {
     pub has_outgoing: bool,
     /// Something on disk is no longer needed.
     pub freed_disk: bool,
+    /// Messages are lost, since they or their index can't be read.
+    pub found_damage: bool,
 }
 
 /// Something to read from the log and hand back.
@@ -37,6 +39,7 @@ pub(crate) enum Taker {
 /// A change to the durable part of a queue. A snapshot is the changes that would build it from nothing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Change {
+    /// Its message comes along, if that is in memory, but is not stored with it.
     Added(Entry),
     Removed {
         lane: u32,
@@ -70,7 +73,7 @@ impl Effects {
     #[inline]
     pub(super) fn added(&mut self, entry: &Entry) {
         if entry.durable {
-            self.changes.push(Change::Added(entry.without_message()));
+            self.changes.push(Change::Added(entry.clone()));
         }
     }
 

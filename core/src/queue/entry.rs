@@ -2,7 +2,7 @@
 
 use crate::clock::{Millis, NEVER};
 use crate::store::{Location, Position};
-use crate::{Message, Qos};
+use crate::{Message, MessageId, Qos};
 use serde::{Deserialize, Serialize};
 use std::iter::Sum;
 use std::ops::{AddAssign, SubAssign};
@@ -76,6 +76,11 @@ impl Entry {
     #[inline]
     pub fn without_message(&self) -> Entry {
         Entry { message: None, ..*self }
+    }
+
+    #[inline]
+    pub fn id(&self) -> MessageId {
+        MessageId { lane: self.lane, sequence: self.sequence }
     }
 
     pub fn location(&self) -> Option<Location> {

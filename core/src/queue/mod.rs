@@ -7,6 +7,7 @@ mod consumers;
 mod effects;
 mod entry;
 mod hand;
+mod home;
 mod lane;
 mod page;
 mod rules;
@@ -15,19 +16,22 @@ mod state;
 pub(crate) use browse::Browser;
 pub(crate) use consumers::{ConsumerKey, Origin, Terms};
 pub(crate) use effects::{Change, Effects, Load};
-pub(crate) use entry::{Entry, Fate, deadline_after};
-pub(crate) use page::Page;
+pub(crate) use entry::{Entry, Fate, OUTBOX, deadline_after};
+pub(crate) use page::{Page, Pager};
 pub(crate) use rules::{DEFINING_ARGUMENTS, DeadLetter, Overflow, Rules};
 pub use state::Counters;
-pub(crate) use state::{Nature, Refusal, Replay, Roots, Squeeze, State, Taken};
+pub(crate) use state::{Nature, ReadPage, Refusal, Replay, Roots, Squeeze, State, Taken};
 
 use crate::access::Account;
 use crate::catalog::{Id, Record};
 use crate::clock::{Millis, NEVER};
+use crate::cluster::{Home, NodeId};
+use crate::replica::Op;
 use crate::store::{Appender, Location, Log, Position};
 use crate::vhost::Vhost;
 use crate::{Message, QueueSpec, Resource, Table, Value, encoding};
-use page::Pager;
+use std::num::NonZeroU64;
+
 use parking_lot::{Mutex, MutexGuard};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -36,8 +40,9 @@ pub(crate) struct Queue {
     pub id: Id,
     pub spec: QueueSpec,
     pub nature: Nature,
-    /// The client that an exclusive queue belongs to.
-    pub owner: Option<Id>,
+    owner: Option<NonZeroU64>,
+    /// Boxed, since a single node's many queues have none.
+    home: Option<Box<Home>>,
     pub creator: Option<Arc<Account>>,
     pub vhost: Arc<Vhost>,
     /// Replaces the `x-expires` in `spec`, since a session's can change. [`NEVER`] for none.
@@ -54,6 +59,18 @@ struct Locked {
     /// What the broker's total counts for it.
     resident: usize,
     is_idle: bool,
+    /// Counts its wakings and its fallings asleep, if it has a home.
+    spell: u32,
+}
+
+/// Whose a new queue is.
+#[derive(Default)]
+pub(crate) struct Origins {
+    /// The client that an exclusive queue belongs to.
+    pub owner: Option<Id>,
+    pub creator: Option<Arc<Account>>,
+    /// The other node that it is on.
+    pub node: Option<NodeId>,
 }
 
 /// What an operation left behind.
@@ -79,8 +96,7 @@ impl Queue {
         id: Id,
         spec: QueueSpec,
         rules: Rules,
-        owner: Option<Id>,
-        creator: Option<Arc<Account>>,
+        Origins { owner, creator, node }: Origins,
         vhost: Arc<Vhost>,
         replayed: Option<State>,
     ) -> Queue {
@@ -92,17 +108,31 @@ impl Queue {
             Some(state) => state.declared(nature, rules),
             None => State::new(nature, rules, vhost.node.clock.now()),
         };
-        let locked = Mutex::new(Locked { state, timer: NEVER, resident: 0, is_idle: false });
-        Queue { id, spec, nature, owner, creator, vhost, expires, is_deleted: false.into(), locked }
+        let locked = Mutex::new(Locked { state, timer: NEVER, resident: 0, is_idle: false, spell: 0 });
+        let group = (is_stored && vhost.cluster().is_some()).then(|| Home::Group(crate::replica::group_of(&spec.name)));
+        let (owner, home) = (owner.and_then(NonZeroU64::new), group.or(node.map(Home::Node)).map(Box::new));
+        Queue { id, spec, nature, owner, home, creator, vhost, expires, is_deleted: false.into(), locked }
+    }
+
+    /// The client that an exclusive queue belongs to.
+    pub fn owner(&self) -> Option<Id> {
+        self.owner.map(NonZeroU64::get)
     }
 
     pub fn name(&self) -> &str {
         &self.spec.name
     }
 
+    pub fn expires(&self) -> Option<u64> {
+        Some(self.expires.load(Ordering::Relaxed)).filter(|expires| *expires != NEVER)
+    }
+
     pub fn arguments(&self) -> Table<'static> {
+        self.arguments_with(self.expires())
+    }
+
+    pub fn arguments_with(&self, expires: Option<u64>) -> Table<'static> {
         let mut arguments = self.spec.arguments.clone();
-        let expires = Some(self.expires.load(Ordering::Relaxed)).filter(|expires| *expires != NEVER);
         if arguments.get("x-expires").and_then(Value::as_integer) != expires.map(i128::from) {
             arguments.remove("x-expires");
             expires.into_iter().for_each(|expires| arguments.set("x-expires", Value::U64(expires)));
@@ -155,7 +185,9 @@ impl Queue {
         let mut effects = Effects::default();
         let mut locked = self.locked.lock();
         self.vhost.node.agenda.reschedule(self, std::mem::replace(&mut locked.timer, NEVER), NEVER);
-        locked.state.tick(now, &mut effects);
+        if self.is_awake(locked.spell) {
+            locked.state.tick(now, &mut effects);
+        }
         self.conclude(locked, effects, None);
     }
 
@@ -180,12 +212,21 @@ impl Queue {
         squeeze: Option<Squeeze>,
     ) -> Trace {
         let node = &self.vhost.node;
-        let Effects { changes, wake, loads, has_outgoing, freed_disk } = effects;
+        let Effects { changes, wake, loads, has_outgoing, freed_disk, found_damage } = effects;
+        let (is_awake, is_deleted) = (self.is_awake(locked.spell), locked.state.is_deleted());
         let mut trace = Trace { has_outgoing, ..Trace::default() };
 
         // Appending is a copy. It comes before unlocking, so that the log's order is the queue's.
         let mut pager = LogPager::new(&node.log);
-        if !changes.is_empty() {
+        if let Some(Home::Group(group)) = self.home().filter(|_| is_awake) {
+            let cluster = node.clustered();
+            if found_damage {
+                cluster.fail(&format_args!("part of {} can't be read", self.resource()));
+            }
+            let deletion = (is_deleted && !self.is_deleted()).then_some(Op::Deleted(self.id));
+            let changes = (!changes.is_empty()).then_some(Op::Queue(self.id, changes));
+            changes.into_iter().chain(deletion).for_each(|op| cluster.journal(group, op));
+        } else if is_awake && !changes.is_empty() {
             let record = encoding::to_bytes(&Record::Queue(self.id, changes));
             pager.appender().change(&record);
             trace.logged = pager.appender().end();
@@ -199,8 +240,7 @@ impl Queue {
         drop(pager);
         node.pressure.account(std::mem::replace(&mut locked.resident, resident), resident);
 
-        let is_deleted = locked.state.is_deleted();
-        let deadline = locked.state.deadline();
+        let deadline = if is_awake { locked.state.deadline() } else { NEVER };
         if deadline < locked.timer || is_deleted {
             node.agenda.reschedule(self, std::mem::replace(&mut locked.timer, deadline), deadline);
             self.is_deleted.store(is_deleted, Ordering::Release);
@@ -223,13 +263,13 @@ impl Queue {
 }
 
 /// Locks the log only if something is written.
-struct LogPager<'a> {
+pub(crate) struct LogPager<'a> {
     log: &'a Log,
     appender: Option<Appender<'a>>,
 }
 
 impl<'a> LogPager<'a> {
-    fn new(log: &'a Log) -> Self {
+    pub fn new(log: &'a Log) -> Self {
         LogPager { log, appender: None }
     }
 

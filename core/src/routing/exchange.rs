@@ -3,7 +3,7 @@
 use super::hashing::HashRouter;
 use super::headers::HeadersRouter;
 use super::{Binding, Destination, Filter, Part, Routes, Syntax, TopicTrie, levels, parts};
-use crate::access::{Action, Principal};
+use crate::access::{Action, Binder, Principal};
 use crate::arguments::{Arguments, Invalid};
 use crate::catalog::Id;
 use crate::queue::Queue;
@@ -22,6 +22,8 @@ const DELAYED: &str = "x-delayed-message";
 pub(crate) struct Exchange {
     pub id: Id,
     pub spec: ExchangeSpec,
+    /// It is durable, or in a cluster, which keeps every exchange.
+    pub is_stored: bool,
     /// Holds a message back for its `x-delay`.
     pub delays: bool,
     /// Takes what no binding matches.
@@ -107,7 +109,18 @@ impl Exchange {
         arguments.bytes("alternate-exchange").map_err(invalid)?;
         let is_topic = matches!(router, Router::Topic(_));
         let (alternate, received, routed, route_count) = Default::default();
-        Ok(Exchange { id, spec, delays, alternate, received, routed, is_topic, router: router.into(), route_count })
+        Ok(Exchange {
+            id,
+            is_stored: spec.durable,
+            spec,
+            delays,
+            alternate,
+            received,
+            routed,
+            is_topic,
+            router: router.into(),
+            route_count,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -208,7 +221,7 @@ impl Target {
     pub fn is_stored(&self) -> bool {
         match self {
             Target::Queue(queue) => queue.nature.is_stored,
-            Target::Exchange(exchange) => exchange.spec.durable,
+            Target::Exchange(exchange) => exchange.is_stored,
         }
     }
 }
@@ -235,7 +248,11 @@ impl Route {
     }
 
     pub fn is_stored(&self) -> bool {
-        self.source.spec.durable && self.target.is_stored()
+        self.source.is_stored && self.target.is_stored()
+    }
+
+    pub fn stored_binder(&self) -> Option<Binder> {
+        self.binder.as_ref().map(|binder| binder.as_binder(self.source.name()))
     }
 
     pub fn to_binding(&self) -> Binding {

@@ -62,6 +62,16 @@ impl Log {
         Appender { log: self, length_before: tail.buffer.len(), tail }
     }
 
+    /// Returns where each message is, writing those that are not in the log yet.
+    pub fn store(&self, messages: &[Message]) -> Vec<Location> {
+        let mut appender = self.append();
+        let store = |message: &Message| Location {
+            position: appender.body(message),
+            size: Location::size_for(message.stored_size()),
+        };
+        messages.iter().map(store).collect()
+    }
+
     /// All that is appended while the guard lives survives a crash together. Take it before any other lock, once.
     pub fn atomically(&self) -> RwLockReadGuard<'_, ()> {
         self.gate.read()

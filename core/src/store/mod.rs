@@ -42,6 +42,10 @@ pub enum OpenError {
     Newer { file: String, version: u32 },
     #[error("{0}; restore it from a backup, or move the directory away to start empty")]
     Unreadable(&'static str),
+    #[error("it belongs to a node of a cluster: start it with cluster_listen and cluster_peers")]
+    Clustered,
+    #[error("its copy of the cluster's data is damaged: move the directory away, and the node will fetch a new copy")]
+    DamagedMember,
     #[error(transparent)]
     Io(#[from] io::Error),
 }

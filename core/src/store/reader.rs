@@ -69,6 +69,17 @@ impl<'a> Reader<'a> {
         Ok(messages)
     }
 
+    /// A change, from either of its copies.
+    pub fn change(&mut self, location: Location) -> io::Result<Option<Vec<u8>>> {
+        self.filled = 0;
+        for (kind, copy) in [(Kind::Change, location), (Kind::Copy, location.twin())] {
+            if let Some(payload) = self.payload(kind, copy, 0)? {
+                return Ok(Some(payload.to_vec()));
+            }
+        }
+        Ok(None)
+    }
+
     pub fn page<T: DeserializeOwned>(&mut self, location: Location) -> io::Result<Option<T>> {
         self.filled = 0;
         for copy in [location, location.twin()] {

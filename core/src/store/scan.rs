@@ -10,6 +10,8 @@ pub(crate) struct Tail {
     pub changes: Vec<(Position, Vec<u8>)>,
     /// Where appending goes on.
     pub end: Position,
+    /// Whether anything that was synced is damaged.
+    pub is_damaged: bool,
 }
 
 /// Returns the changes from `from` on. The log is known to have been synced up to `synced`.
@@ -34,6 +36,7 @@ pub(crate) fn scan(segments: &Segments, from: Position, synced: Position) -> io:
     });
     tail.end = committed.max(synced).max(segments.last_start().unwrap_or(0));
     tail.changes.retain(|(position, _)| *position < tail.end);
+    tail.is_damaged = damage.iter().any(|position| *position < tail.end);
     damage.into_iter().filter(|position| *position < tail.end).for_each(|position| segments.report_damage(position));
     Ok(tail)
 }

@@ -4,6 +4,7 @@ use super::{Actor, Alteration, Topology, Vhost};
 use crate::access::{Binder, Principal};
 use crate::arguments::Invalid;
 use crate::catalog::{Definition, Edit, Id};
+use crate::cluster::{Notice, Request};
 use crate::routing::{Exchange, Route, Target};
 use crate::{Binding, Bound, Completion, Destination, Error, QueueRole, Result, TOPIC_EXCHANGE, Value};
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -44,12 +45,12 @@ impl Topology {
 }
 
 impl Vhost {
-    fn resolve(&self, id: Id, binding: Binding, client: Option<Actor<'_>>) -> Result<Route> {
+    fn resolve(&self, id: Id, binding: Binding, target: Option<Target>, client: Option<Actor<'_>>) -> Result<Route> {
         if binding.source.is_empty() || binding.destination == Destination::Exchange(String::new()) {
             return Err(Error::DefaultExchange);
         }
         let source = self.exchange(&binding.source)?;
-        let target = self.target(&binding.destination, client)?;
+        let target = target.map_or_else(|| self.target(&binding.destination, client), Ok)?;
         let binder = client.filter(|_| source.is_topic()).map(|client| client.principal.clone());
         let Binding { key, arguments, filter, .. } = binding;
         Ok(Route {
@@ -72,12 +73,23 @@ impl Vhost {
         }
     }
 
-    /// Adds a binding whose definition needs no storing.
-    pub fn restore_binding(&self, id: Id, binding: Binding, binder: Option<Binder>) -> Result<()> {
+    /// Without a `target`, it leads to the one that the binding names.
+    pub(super) fn route_as_stored(
+        &self,
+        id: Id,
+        binding: Binding,
+        binder: Option<Binder>,
+        target: Option<Target>,
+    ) -> Result<Route> {
         let binder = binder.map(|binder| {
             Principal::restore(binder, self.name.clone(), &binding.source, &self.node.accounts).map(Arc::new)
         });
-        self.topology.lock().insert(Route { binder: binder.transpose()?, ..self.resolve(id, binding, None)? }, None);
+        Ok(Route { binder: binder.transpose()?, ..self.resolve(id, binding, target, None)? })
+    }
+
+    /// Adds a binding whose definition needs no storing.
+    pub fn restore_binding(&self, id: Id, binding: Binding, binder: Option<Binder>) -> Result<()> {
+        self.topology.lock().insert(self.route_as_stored(id, binding, binder, None)?, None);
         Ok(())
     }
 
@@ -93,7 +105,7 @@ impl Vhost {
             )));
         }
         let (is_new, completion) = self.alter(|alteration| {
-            let mut route = self.resolve(self.node.new_id(), binding.clone(), client)?;
+            let route = self.resolve(self.node.new_id(), binding.clone(), None, client)?;
             route.source.check(&binding).map_err(invalid)?;
             if let Target::Queue(queue) = &route.target
                 && queue.spec.role == QueueRole::Delay
@@ -113,13 +125,11 @@ impl Vhost {
                 self.node.admit_growth()?;
             }
             if current.as_ref().is_none_or(is_outdated) {
-                route.id = current.as_ref().map_or(route.id, |current| current.id);
-                if route.is_stored() {
-                    let binder = route.binder.as_ref().map(|binder| binder.as_binder(&binding.source));
-                    let definition = Definition::Binding { vhost: self.id, binding: binding.clone(), binder };
-                    alteration.edits.push(Edit::define(route.id, &definition));
+                if let Some(home) = route.foreign_home() {
+                    alteration.referral = Some((home, Request::Notice(route.notice())));
+                } else if !alteration.refer(route.is_stored(), || Request::Define(vec![route.definition(self)])) {
+                    alteration.put_route(route);
                 }
-                alteration.topology.insert(route, current.as_ref());
             }
             Ok(current.is_none())
         })?;
@@ -132,14 +142,18 @@ impl Vhost {
     /// A binding between things that do not exist is as good as removed.
     pub fn unbind(self: &Arc<Self>, binding: &Binding, client: Option<Actor<'_>>) -> Result<(bool, Completion)> {
         self.alter(|alteration| {
-            let like = match self.resolve(0, binding.clone(), client) {
+            let like = match self.resolve(0, binding.clone(), None, client) {
                 Err(Error::NotFound(_)) => return Ok(false),
                 resolved => resolved?,
             };
             alteration.is_durable = like.is_stored();
             let Some(route) = alteration.topology.find(&like) else { return Ok(false) };
-            let unused = alteration.remove_route(&route);
-            alteration.remove_exchanges(unused.into_iter().collect());
+            if let Some(home) = route.foreign_home() {
+                let notice = Notice::Unbound { queue: route.target.id(), binding: binding.clone() };
+                alteration.referral = Some((home, Request::Notice(notice)));
+            } else if !alteration.refer(route.is_stored(), || Request::Define(vec![Edit::remove(route.id)])) {
+                alteration.unbind(&route);
+            }
             Ok(true)
         })
     }
@@ -156,13 +170,46 @@ impl Vhost {
     }
 }
 
+impl Route {
+    fn definition(&self, vhost: &Vhost) -> Edit {
+        let (binding, binder) = (self.to_binding(), self.stored_binder());
+        Edit::define(self.id, &Definition::Binding { vhost: vhost.id, binding, binder })
+    }
+}
+
 impl Alteration<'_> {
-    /// Returns the source, if it is an auto-delete exchange that is now unused.
+    /// Adds a route, or puts it in the place of the one that is the same binding.
+    pub(super) fn put_route(&mut self, mut route: Route) {
+        let current = self.topology.find(&route);
+        route.id = current.as_ref().map_or(route.id, |current| current.id);
+        self.edits.extend(route.is_stored().then(|| route.definition(self.vhost)));
+        if let Target::Queue(queue) = &route.target {
+            self.announce(queue, || route.notice());
+        }
+        self.topology.insert(route, current.as_ref());
+    }
+
+    /// Removes the route that is the same binding as `like`.
+    pub(super) fn unbind(&mut self, like: &Route) {
+        let Some(route) = self.topology.find(like) else { return };
+        if let Target::Queue(queue) = &route.target {
+            self.announce(queue, || Notice::Unbound { queue: queue.id, binding: route.to_binding() });
+        }
+        let unused = self.remove_route(&route);
+        self.remove_exchanges(unused.into_iter().collect());
+    }
+
+    /// Returns the source, if it is an auto-delete exchange that is to go now.
     pub(super) fn remove_route(&mut self, route: &Arc<Route>) -> Option<Arc<Exchange>> {
         let key = self.topology.key_of(route);
         self.topology.routes.remove(&key)?;
         route.source.replace_route(Some(route), None);
         self.edits.extend(route.is_stored().then(|| Edit::remove(route.id)));
-        (route.source.spec.auto_delete && route.source.route_count() == 0).then(|| route.source.clone())
+        let unused =
+            (route.source.spec.auto_delete && route.source.route_count() == 0).then(|| route.source.clone())?;
+        let Some(cluster) = self.vhost.cluster() else { return Some(unused) };
+        // Nodes see bindings come and go at different moments, so one of them must decide.
+        cluster.report_unused(self.vhost.id, unused.name(), &self.vhost.node);
+        None
     }
 }

@@ -50,7 +50,7 @@ impl Queue {
     pub fn open_waiting_room(&self) -> Result<Arc<Queue>> {
         let arguments = [("x-message-ttl", Value::U32(0)), ("x-expires", Value::U32(60_000))].into_iter().collect();
         let (room, is_new) = self.vhost.declare_own([WAITING_ROOM, self.name()].concat(), arguments, None)?;
-        if is_new {
+        if is_new && self.home().is_none() {
             tracing::warn!(queue = self.name(), "a queue is full, so dead letters and delayed messages wait for it");
         }
         Ok(room)

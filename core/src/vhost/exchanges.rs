@@ -3,6 +3,7 @@
 use super::{Alteration, RESERVED_PREFIX, Vhost};
 use crate::arguments::Comparison;
 use crate::catalog::{Definition, Edit, Id};
+use crate::cluster::Request;
 use crate::node::Node;
 use crate::routing::Exchange;
 use crate::{Completion, Error, ExchangeSpec, Result, TOPIC_EXCHANGE};
@@ -32,9 +33,15 @@ impl Vhost {
         self.exchanges.iter().map(|found| found.clone()).collect()
     }
 
+    pub(super) fn new_exchange(&self, id: Id, spec: ExchangeSpec) -> Result<Exchange> {
+        let mut exchange = Exchange::new(id, spec, &self.name)?;
+        exchange.is_stored |= self.cluster().is_some();
+        Ok(exchange)
+    }
+
     /// Adds an exchange whose definition needs no storing.
     pub fn restore_exchange(&self, id: Id, spec: ExchangeSpec) -> Result<()> {
-        self.exchanges.insert(spec.name.clone(), Arc::new(Exchange::new(id, spec, &self.name)?));
+        self.exchanges.insert(spec.name.clone(), Arc::new(self.new_exchange(id, spec)?));
         Ok(())
     }
 
@@ -50,24 +57,21 @@ impl Vhost {
         if spec.name.is_empty() {
             return Err(Error::DefaultExchange);
         }
-        let declared = self.alter(|alteration| {
-            let new = Exchange::new(self.node.new_id(), spec, &self.name)?;
-            alteration.is_durable = new.spec.durable;
-            if let Some(current) = self.find_exchange(new.name()) {
-                return self.check_equivalent(&new.spec, &current.spec);
+        let new = self.new_exchange(self.node.new_id(), spec.clone())?;
+        let ((), completion) = self.alter(|alteration| {
+            alteration.is_durable = new.is_stored;
+            if self.find_exchange(new.name()).is_none() {
+                self.check_unreserved("exchange", new.name())?;
+                self.node.admit_growth()?;
+                if !alteration.refer(true, || Request::Define(vec![new.definition(self)])) {
+                    alteration.add_exchange(new);
+                }
             }
-            self.check_unreserved("exchange", new.name())?;
-            self.node.admit_growth()?;
-            if new.spec.durable {
-                alteration
-                    .edits
-                    .push(Edit::define(new.id, &Definition::Exchange { vhost: self.id, spec: new.spec.clone() }));
-            }
-            self.govern_exchange(&new);
-            self.exchanges.insert(new.name().into(), Arc::new(new));
             Ok(())
-        });
-        Ok(declared?.1)
+        })?;
+        // Whichever declaration came first has made it.
+        self.find_exchange(&spec.name).map_or(Ok(()), |current| self.check_equivalent(&spec, &current.spec))?;
+        Ok(completion)
     }
 
     fn check_equivalent(&self, received: &ExchangeSpec, current: &ExchangeSpec) -> Result<()> {
@@ -90,6 +94,7 @@ impl Vhost {
                 Some(found) if if_unused && found.route_count() > 0 => {
                     return Err(Error::InUse(self.resource("exchange", name)));
                 }
+                Some(found) if alteration.refer(true, || Request::Define(vec![Edit::remove(found.id)])) => {}
                 Some(found) => alteration.remove_exchanges(vec![found]),
                 None => alteration.is_durable = true,
             }
@@ -99,12 +104,24 @@ impl Vhost {
     }
 }
 
+impl Exchange {
+    fn definition(&self, vhost: &Vhost) -> Edit {
+        Edit::define(self.id, &Definition::Exchange { vhost: vhost.id, spec: self.spec.clone() })
+    }
+}
+
 impl Alteration<'_> {
+    pub(super) fn add_exchange(&mut self, exchange: Exchange) {
+        self.edits.extend(exchange.is_stored.then(|| exchange.definition(self.vhost)));
+        self.vhost.govern_exchange(&exchange);
+        self.vhost.exchanges.insert(exchange.name().into(), Arc::new(exchange));
+    }
+
     /// Removes these, and the auto-delete exchanges that lose their last binding by it.
     pub(super) fn remove_exchanges(&mut self, mut doomed: Vec<Arc<Exchange>>) {
         while let Some(exchange) = doomed.pop() {
             if self.vhost.exchanges.remove(exchange.name()).is_some() {
-                self.edits.extend(exchange.spec.durable.then(|| Edit::remove(exchange.id)));
+                self.edits.extend(exchange.is_stored.then(|| Edit::remove(exchange.id)));
                 let routes = exchange.routes().into_iter().chain(self.topology.routes_to(exchange.id));
                 doomed.extend(routes.collect::<Vec<_>>().iter().filter_map(|route| self.remove_route(route)));
             }

@@ -3,6 +3,7 @@
 mod bindings;
 mod claims;
 mod delays;
+mod enact;
 mod exchanges;
 mod policies;
 mod queues;
@@ -19,6 +20,7 @@ pub use taps::{Tap, Tapped};
 
 use crate::access::{Account, Counted, Principal, Usage};
 use crate::catalog::{Edit, Id};
+use crate::cluster::{Cluster, Home, Notice, Request};
 use crate::node::Node;
 use crate::queue::Queue;
 use crate::routing::{Exchange, Route};
@@ -36,6 +38,8 @@ use std::sync::Arc;
 use taps::Taps;
 
 const RESERVED_PREFIX: &str = "amq.";
+/// The id of a copy on which an import is tried. Nothing of it is stored or replicated.
+const SCRATCH: Id = 0;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VhostSpec {
@@ -70,7 +74,7 @@ pub(crate) struct Vhost {
     queues: DashSet<ByName, RandomState>,
     /// Held for every change to the above. Publishing never takes it.
     topology: Mutex<Topology>,
-    pub retained: Retained,
+    pub retained: Arc<Retained>,
     pub claims: Claims,
 }
 
@@ -86,8 +90,6 @@ struct Topology {
     last_defined: Position,
     hasher: RandomState,
     is_deleted: bool,
-    /// A copy on which an import is tried. Nothing of it is stored.
-    is_scratch: bool,
 }
 
 /// One change to the topology, with all that follows from it. It reaches the log as one record.
@@ -97,10 +99,12 @@ struct Alteration<'a> {
     edits: Vec<Edit>,
     /// Whether the answer speaks of something durable.
     is_durable: bool,
+    /// In a cluster, what is for another to decide. It is asked once the topology is unlocked.
+    referral: Option<(Home, Request)>,
 }
 
 impl Vhost {
-    pub fn new(id: Id, spec: VhostSpec, node: Arc<Node>, retained: Retained) -> Arc<Vhost> {
+    pub fn new(id: Id, spec: VhostSpec, node: Arc<Node>, retained: Arc<Retained>) -> Arc<Vhost> {
         let exchanges: DashMap<_, _, _> =
             exchanges::built_in(&node).map(|exchange| (exchange.name().to_owned(), exchange)).collect();
         let topic_exchange = exchanges.get(TOPIC_EXCHANGE).expect("it is built in").clone();
@@ -125,8 +129,8 @@ impl Vhost {
 
     /// An empty vhost, or one with the exchanges and queues of `real` but no messages, to try an import on.
     pub fn scratch(spec: VhostSpec, node: Arc<Node>, real: Option<&Vhost>) -> Arc<Vhost> {
-        let scratch = Vhost::new(0, spec, node, Retained::default());
-        scratch.topology.lock().is_scratch = true;
+        let scratch = Vhost::new(SCRATCH, spec, node, Arc::default());
+
         // These were valid when they were declared.
         for exchange in real.map(Vhost::exchanges).unwrap_or_default() {
             scratch.restore_exchange(exchange.id, exchange.spec.clone()).ok();
@@ -141,20 +145,37 @@ impl Vhost {
         Resource::new(kind, name, &self.name)
     }
 
+    /// The cluster that it is part of.
+    #[inline]
+    pub fn cluster(&self) -> Option<&Cluster> {
+        self.node.cluster.as_deref().filter(|_| self.id != SCRATCH)
+    }
+
+    /// It never waits for another node, and so can refer nothing.
     fn alter_always<R>(self: &Arc<Self>, change: impl FnOnce(&mut Alteration<'_>) -> R) -> (R, Completion) {
-        let mut alteration =
-            Alteration { vhost: self, topology: self.topology.lock(), edits: Vec::new(), is_durable: false };
+        let topology = self.topology.lock();
+        let mut alteration = Alteration { vhost: self, topology, edits: Vec::new(), is_durable: false, referral: None };
         let result = change(&mut alteration);
         alteration.log();
         (result, if alteration.is_durable { Completion(alteration.topology.last_defined) } else { Completion::DONE })
     }
 
+    /// In a cluster, every live node has the change when this returns.
     fn alter<R>(self: &Arc<Self>, change: impl FnOnce(&mut Alteration<'_>) -> Result<R>) -> Result<(R, Completion)> {
         let (result, completion) = self.alter_always(|alteration| match alteration.topology.is_deleted {
             true => Err(Error::UnknownVhost(self.name.to_string())),
-            false => change(alteration),
+            false => Ok((change(alteration)?, alteration.referral.take())),
         });
-        result.map(|result| (result, completion))
+        let (result, referral) = result?;
+        if let Some(cluster) = self.cluster() {
+            match referral {
+                Some((Home::Group(_), request)) => cluster.agree(request, &self.node)?,
+                Some((home, request)) => drop(cluster.call(home, request, &self.node)?),
+                None => {}
+            }
+            cluster.spread(&self.node);
+        }
+        Ok((result, completion))
     }
 
     fn check_unreserved(&self, kind: &'static str, name: &str) -> Result<()> {
@@ -182,7 +203,7 @@ impl Vhost {
     pub fn delete(self: &Arc<Self>) -> Completion {
         let deleted = self.alter_always(|alteration| {
             alteration.topology.is_deleted = true;
-            self.queues().iter().for_each(|queue| alteration.delete_queue(queue));
+            self.queues_with_unlisted().iter().for_each(|queue| alteration.delete_queue(queue));
             alteration.remove_exchanges(self.exchanges());
             for policy in self.policies() {
                 alteration.remove_policy(&policy.name);
@@ -202,8 +223,22 @@ impl Vhost {
 }
 
 impl Alteration<'_> {
+    /// In a cluster, leaves a change to stored definitions to their group. Returns whether it does.
+    fn refer(&mut self, is_stored: bool, request: impl FnOnce() -> Request) -> bool {
+        let is_referred = is_stored && self.vhost.cluster().is_some();
+        self.referral = is_referred.then(|| (Home::Group(crate::replica::DEFINITIONS), request()));
+        is_referred
+    }
+
+    /// Tells the other nodes of a change to a queue, if that is here.
+    fn announce(&self, queue: &Queue, notice: impl FnOnce() -> Notice) {
+        if let Some(cluster) = self.vhost.cluster().filter(|_| queue.home().is_none()) {
+            cluster.announce(notice(), &self.vhost.node);
+        }
+    }
+
     fn log(&mut self) {
-        if !self.edits.is_empty() && !self.topology.is_scratch {
+        if !self.edits.is_empty() && self.vhost.id != SCRATCH {
             self.is_durable = true;
             self.topology.last_defined = self.vhost.node.define(std::mem::take(&mut self.edits));
         }

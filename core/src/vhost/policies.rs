@@ -5,7 +5,7 @@ use crate::access::Matcher;
 use crate::catalog::{Definition, Edit, Id};
 use crate::queue::{DEFINING_ARGUMENTS, Queue, Rules};
 use crate::routing::Exchange;
-use crate::{Completion, Error, QueueRole, QueueSpec, Result, Table, Value};
+use crate::{Error, QueueRole, QueueSpec, Result, Table, Value};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -149,32 +149,30 @@ impl Vhost {
         policies.sort_by(|a, b| (b.policy.priority, &a.policy.name).cmp(&(a.policy.priority, &b.policy.name)));
     }
 
-    /// Returns whether it is new.
-    pub fn put_policy(self: &Arc<Self>, policy: Policy) -> Result<(bool, Completion)> {
-        let active = ActivePolicy::new(self.node.new_id(), policy.clone(), &self.name)?;
-        Ok(self.alter_always(|alteration| {
-            let replaces = alteration.remove_policy(&policy.name);
-            alteration.edits.push(Edit::define(active.id, &Definition::Policy { vhost: self.id, policy }));
-            self.restore_policy(active);
-            self.govern();
-            !replaces
-        }))
+    pub fn policy_id(&self, name: &str) -> Option<Id> {
+        self.policies.read().iter().find(|active| active.policy.name == name).map(|active| active.id)
     }
 
-    /// Returns whether it existed.
-    pub fn delete_policy(self: &Arc<Self>, name: &str) -> (bool, Completion) {
-        self.alter_always(|alteration| {
-            let existed = alteration.remove_policy(name);
-            self.govern();
-            existed
-        })
+    /// The edit that makes or replaces a policy, if that is valid.
+    pub fn policy_edit(&self, policy: Policy) -> Result<Edit> {
+        Ok(ActivePolicy::new(self.node.new_id(), policy, &self.name)?.definition(self))
+    }
+}
+
+impl ActivePolicy {
+    fn definition(&self, vhost: &Vhost) -> Edit {
+        Edit::define(self.id, &Definition::Policy { vhost: vhost.id, policy: self.policy.clone() })
     }
 }
 
 impl Alteration<'_> {
-    pub(super) fn remove_policy(&mut self, name: &str) -> bool {
+    pub(super) fn add_policy(&mut self, active: ActivePolicy) {
+        self.edits.push(active.definition(self.vhost));
+        self.vhost.restore_policy(active);
+    }
+
+    pub(super) fn remove_policy(&mut self, name: &str) {
         let removed = self.vhost.policies.write().extract_if(.., |active| active.policy.name == name).next();
         self.edits.extend(removed.iter().map(|active| Edit::remove(active.id)));
-        removed.is_some()
     }
 }

@@ -1,11 +1,12 @@
 //! Declaring, finding and deleting queues.
 
 use super::{Actor, Alteration, ByName, Vhost};
-use crate::access::{Account, Action, Counted, Principal, Usage};
+use crate::access::{Account, Action, Counted, Principal, Rights, Usage};
 use crate::arguments::Comparison;
 use crate::catalog::{Definition, Edit, Id};
 use crate::clock::NEVER;
-use crate::queue::{DEFINING_ARGUMENTS, Queue, Rules, State};
+use crate::cluster::{Answer, Home, Notice, Request};
+use crate::queue::{DEFINING_ARGUMENTS, Origins, Queue, Rules, State};
 use crate::{Completion, DeleteIf, Error, QueueInfo, QueueRole, QueueSpec, Result, Value};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -23,16 +24,15 @@ impl Vhost {
         self.queues.get(name).filter(|found| !found.0.is_deleted()).map(|found| found.0.clone())
     }
 
+    /// Even one that has deleted itself, and is yet to be removed.
+    pub(super) fn listed_queue(&self, name: &str) -> Option<Arc<Queue>> {
+        self.queues.get(name).map(|found| found.0.clone())
+    }
+
     /// A queue that `client` may use.
     pub fn queue_for(&self, name: &str, client: Option<Actor<'_>>) -> Result<Arc<Queue>> {
         let queue = self.find_queue(name).ok_or_else(|| Error::NotFound(self.resource("queue", name)))?;
-        let Some(Actor { connection, principal, is_operator: false }) = client else { return Ok(queue) };
-        if queue.owner.is_some_and(|owner| owner != connection) {
-            return Err(Error::Locked(queue.resource()));
-        }
-        if matches!(queue.spec.role, QueueRole::Session | QueueRole::Delay) {
-            queue.check_creator(principal)?;
-        }
+        queue.check_user(client)?;
         Ok(queue)
     }
 
@@ -53,7 +53,18 @@ impl Vhost {
         [self.queues(), topology.departed.clone()].concat()
     }
 
-    fn rules_of(&self, spec: &QueueSpec) -> Result<Rules> {
+    /// Also those on other nodes that share their name with a listed one.
+    pub(super) fn queues_with_unlisted(&self) -> Vec<Arc<Queue>> {
+        let Some(cluster) = self.cluster() else { return self.queues() };
+        cluster.queues.iter().filter(|queue| queue.vhost.id == self.id).map(|queue| queue.clone()).collect()
+    }
+
+    pub fn account_of(&self, creator: Option<String>) -> Option<Arc<Account>> {
+        creator
+            .map(|name| self.node.accounts.find(&name).unwrap_or_else(|| Account::unlisted(&name, Rights::default())))
+    }
+
+    pub(super) fn rules_of(&self, spec: &QueueSpec) -> Result<Rules> {
         Rules::read(spec, &spec.arguments).map_err(|invalid| invalid.of(self.resource("queue", &spec.name)))
     }
 
@@ -66,12 +77,26 @@ impl Vhost {
         state: Option<State>,
     ) -> Result<()> {
         let rules = self.rules_of(&spec)?;
-        self.list_queue(Arc::new(Queue::new(id, spec, rules, None, creator, self.clone(), state)));
+        self.list_queue(Arc::new(Queue::new(
+            id,
+            spec,
+            rules,
+            Origins { creator, ..Origins::default() },
+            self.clone(),
+            state,
+        )));
         Ok(())
     }
 
     fn list_queue(&self, queue: Arc<Queue>) {
         queue.usages().for_each(|usage| usage.add(Counted::Queues));
+        self.cluster().inspect(|cluster| drop(cluster.queues.insert(queue.id, queue.clone())));
+        // Two nodes that had no link can each have a queue of one name. Bindings reach both, and the name this node's.
+        match self.listed_queue(queue.name()) {
+            Some(namesake) if !matches!(namesake.home(), Some(Home::Node(_))) => return,
+            Some(_) => drop(self.queues.remove(queue.name())),
+            None => {}
+        }
         self.queues.insert(ByName(queue));
     }
 
@@ -92,41 +117,38 @@ impl Vhost {
             spec.arguments.set("x-queue-type", Value::text("quorum"));
         }
         let rules = self.rules_of(&spec)?;
-        let ((queue, mut info), completion) = self.alter(|alteration| {
-            let current = self.queues.get(spec.name.as_str()).map(|found| found.0.clone());
-            if let Some(current) = current {
-                if let Some(info) = current.touch() {
-                    self.queue_for(&spec.name, client)?;
-                    // Or another user could lie in wait with a plain queue of the session's name.
-                    if let Some(client) = client.filter(|_| spec.role == QueueRole::Session) {
-                        current.check_creator(client.principal)?;
-                    }
-                    if if_present == IfPresent::Compare {
-                        self.check_equivalent_queue(&spec, &rules, &current)?;
-                    }
-                    alteration.is_durable = current.nature.is_stored;
-                    return Ok((current, info));
+        let is_stored = spec.durable && !spec.exclusive;
+        let mut hold = None;
+        loop {
+            if let Some(current) = self.listed_queue(&spec.name) {
+                let Some(mut info) = current.touch()? else {
+                    let _covered_by_the_next = self.retire(&current)?;
+                    continue;
+                };
+                current.check_user(client)?;
+                // Or another user could lie in wait with a plain queue of the session's name.
+                if let Some(client) = client.filter(|_| spec.role == QueueRole::Session) {
+                    current.check_creator(client.principal)?;
                 }
-                alteration.remove_queue(&current);
+                if if_present == IfPresent::Compare {
+                    self.check_equivalent_queue(&spec, &rules, &current)?;
+                }
+                info.completion = self.alter(|alteration| Ok(alteration.is_durable |= current.nature.is_stored))?.1;
+                return Ok((current, info));
             }
             if !may_be_reserved {
                 self.check_unreserved("queue", &spec.name)?;
+                // No two nodes make the same generated name, or the queue of the same client id.
+                if hold.is_none() && self.cluster().is_some() && !is_stored && spec.role != QueueRole::Session {
+                    hold = Some(self.node.hold(self.id, &spec.name)?);
+                }
             }
-            if spec.role != QueueRole::Delay {
-                self.check_limit(Counted::Queues, client.map(|client| &*client.principal.account))?;
+            let id = self.node.new_id();
+            let (added, completion) = self.alter(|alteration| alteration.declare_queue(id, &rules, &spec, client))?;
+            if let Some(queue) = added.or_else(|| self.listed_queue(&spec.name).filter(|queue| queue.id == id)) {
+                return Ok((queue, QueueInfo { name: spec.name, is_new: true, ready: 0, consumers: 0, completion }));
             }
-            let queue = alteration.add_queue(spec, rules, client);
-            let info = QueueInfo {
-                name: queue.name().into(),
-                is_new: true,
-                ready: 0,
-                consumers: 0,
-                completion: Completion::DONE,
-            };
-            Ok((queue, info))
-        })?;
-        info.completion = completion;
-        Ok((queue, info))
+        }
     }
 
     fn check_equivalent_queue(&self, received: &QueueSpec, rules: &Rules, current: &Queue) -> Result<()> {
@@ -150,10 +172,9 @@ impl Vhost {
         let changed = self.alter(|alteration| {
             let queue = self.queue_for(name, client)?;
             alteration.is_durable = queue.nature.is_stored;
-            let expires = expires.unwrap_or(NEVER);
-            if queue.expires.swap(expires, Ordering::Relaxed) != expires {
-                self.govern_queue(&queue);
-                alteration.edits.extend(queue.nature.is_stored.then(|| queue.definition()));
+            let revised = || Request::Revise(queue.definition(expires));
+            if queue.expires() != expires && !alteration.refer(queue.nature.is_stored, revised) {
+                alteration.set_expiry(&queue, expires);
             }
             Ok(())
         });
@@ -166,27 +187,36 @@ impl Vhost {
         only: DeleteIf,
         client: Option<Actor<'_>>,
     ) -> Result<(u64, Completion)> {
-        self.alter(|alteration| {
-            let queue = match self.queue_for(name, client) {
-                Err(Error::NotFound(_)) => return Ok(0),
-                found => found?,
-            };
-            let (count, _) = queue.run(|state, effects| match state.ready_count() {
-                _ if only.unused && state.consumer_count() > 0 => Err(Error::InUse(queue.resource())),
-                1.. if only.empty => Err(Error::NotEmpty(queue.resource())),
-                count => {
-                    state.delete(effects);
-                    Ok(count)
-                }
-            });
-            count.inspect(|_| alteration.remove_queue(&queue))
-        })
+        let queue = match self.queue_for(name, client) {
+            Err(Error::NotFound(_)) => return Ok((0, Completion::DONE)),
+            found => found?,
+        };
+        let count = match queue.ask(Request::Delete(queue.id, only), |queue| queue.delete_here(only))? {
+            Answer::InUse => return Err(Error::InUse(queue.resource())),
+            Answer::NotEmpty => return Err(Error::NotEmpty(queue.resource())),
+            answer => answer.count(),
+        };
+        Ok((count, self.retire(&queue)?))
     }
 
-    /// Removes what is left of a queue, if it has deleted itself.
+    /// Removes what is left of a queue that is deleted at its home.
+    fn retire(self: &Arc<Self>, queue: &Arc<Queue>) -> Result<Completion> {
+        let retired = self.alter(|alteration| {
+            alteration.is_durable = queue.nature.is_stored;
+            if !alteration.refer(queue.nature.is_stored, || Request::Define(vec![Edit::remove(queue.id)])) {
+                alteration.delete_queue(queue);
+            }
+            Ok(())
+        });
+        Ok(retired?.1)
+    }
+
+    /// The same if it has deleted itself, with no wait for other nodes.
     pub fn reap(self: &Arc<Self>, queue: &Arc<Queue>) {
-        if queue.is_deleted() {
-            let _unawaited = self.alter_always(|alteration| alteration.remove_queue(queue));
+        match queue.home() {
+            _ if !queue.is_deleted() => {}
+            Some(Home::Group(_)) => self.node.clustered().undefine_soon(queue.id, &self.node),
+            _ => drop(self.alter_always(|alteration| alteration.remove_queue(queue))),
         }
     }
 
@@ -200,11 +230,27 @@ impl Vhost {
     }
 }
 
+fn definition(id: Id, vhost: &Vhost, spec: QueueSpec, creator: Option<&Arc<Account>>) -> Edit {
+    let creator = creator.map(|account| account.name.to_string());
+    Edit::define(id, &Definition::Queue { vhost: vhost.id, spec, creator })
+}
+
 impl Queue {
-    fn definition(&self) -> Edit {
-        let spec = QueueSpec { arguments: self.arguments(), ..self.spec.clone() };
-        let creator = self.creator.as_ref().map(|account| account.name.to_string());
-        Edit::define(self.id, &Definition::Queue { vhost: self.vhost.id, spec, creator })
+    fn definition(&self, expires: Option<u64>) -> Edit {
+        let spec = QueueSpec { arguments: self.arguments_with(expires), ..self.spec.clone() };
+        definition(self.id, &self.vhost, spec, self.creator.as_ref())
+    }
+
+    fn check_user(&self, client: Option<Actor<'_>>) -> Result<()> {
+        let Some(Actor { connection, principal, is_operator: false }) = client else { return Ok(()) };
+        if self.owner().is_some_and(|owner| owner != connection) {
+            return Err(Error::Locked(self.resource()));
+        }
+        if matches!(self.spec.role, QueueRole::Session | QueueRole::Delay) {
+            self.check_creator(principal)
+        } else {
+            Ok(())
+        }
     }
 
     /// A session is closed to other users, whatever their permissions. An administrator can reach it as a queue, but
@@ -224,39 +270,66 @@ impl Queue {
     }
 
     /// Counts as a use, and describes the queue unless it is deleted.
-    pub fn touch(self: &Arc<Self>) -> Option<QueueInfo> {
-        let (counts, _) = self.run(|state, effects| {
-            state.touch(self.vhost.node.clock.now(), effects);
-            (!state.is_deleted()).then(|| {
-                (
-                    state.ready_count() + if self.spec.role == QueueRole::Delay { state.outgoing_count() } else { 0 },
-                    state.consumer_count(),
-                )
-            })
-        });
-        let (ready, consumers) = counts?;
-        Some(QueueInfo { name: self.name().into(), is_new: false, ready, consumers, completion: Completion::DONE })
+    pub fn touch(self: &Arc<Self>) -> Result<Option<QueueInfo>> {
+        let Answer::Counts { ready, consumers } = self.ask(Request::Touch(self.id), Queue::touch_here)? else {
+            return Ok(None);
+        };
+        Ok(Some(QueueInfo { name: self.name().into(), is_new: false, ready, consumers, completion: Completion::DONE }))
     }
 }
 
 impl Alteration<'_> {
-    fn add_queue(&mut self, spec: QueueSpec, rules: Rules, client: Option<Actor<'_>>) -> Arc<Queue> {
-        let vhost = self.vhost;
+    /// Returns the queue, unless it is referred, or another has taken the name.
+    fn declare_queue(
+        &mut self,
+        id: Id,
+        rules: &Rules,
+        spec: &QueueSpec,
+        client: Option<Actor<'_>>,
+    ) -> Result<Option<Arc<Queue>>> {
+        let (vhost, creator) = (self.vhost, client.map(|client| &client.principal.account));
+        if vhost.listed_queue(&spec.name).is_some() {
+            return Ok(None);
+        }
+        if spec.role != QueueRole::Delay {
+            vhost.check_limit(Counted::Queues, creator.map(|account| &**account))?;
+        }
+        if self.refer(spec.durable && !spec.exclusive, || {
+            Request::Define(vec![definition(id, vhost, spec.clone(), creator)])
+        }) {
+            return Ok(None);
+        }
         let owner = client.filter(|_| spec.exclusive).map(|client| client.connection);
-        let creator = client.map(|client| client.principal.account.clone());
-        let queue = Arc::new(Queue::new(vhost.node.new_id(), spec, rules, owner, creator, vhost.clone(), None));
+        Ok(Some(self.add_queue(
+            id,
+            rules.clone(),
+            spec.clone(),
+            Origins { owner, creator: creator.cloned(), node: None },
+        )))
+    }
+
+    pub(super) fn add_queue(&mut self, id: Id, rules: Rules, spec: QueueSpec, origins: Origins) -> Arc<Queue> {
+        let vhost = self.vhost;
+        let queue = Arc::new(Queue::new(id, spec, rules, origins, vhost.clone(), None));
         if queue.nature.is_stored {
-            self.edits.push(queue.definition());
+            self.edits.push(queue.definition(queue.expires()));
             // Before anyone can find it, so that a message that is safe is in a queue that is.
             self.log();
         }
-        self.topology.exclusive_queues.extend(owner.map(|owner| ((owner, queue.id), queue.clone())));
+        self.topology.exclusive_queues.extend(queue.owner().map(|owner| ((owner, queue.id), queue.clone())));
         if vhost.policy_of_queue(&queue).is_some() {
             vhost.govern_queue(&queue);
         }
         vhost.list_queue(queue.clone());
-        queue.touch();
+        self.announce(&queue, || queue.notice());
+        queue.touch_here();
         queue
+    }
+
+    pub(super) fn set_expiry(&mut self, queue: &Arc<Queue>, expires: Option<u64>) {
+        queue.expires.store(expires.unwrap_or(NEVER), Ordering::Relaxed);
+        self.vhost.govern_queue(queue);
+        self.edits.extend(queue.nature.is_stored.then(|| queue.definition(expires)));
     }
 
     pub(super) fn delete_queue(&mut self, queue: &Arc<Queue>) {
@@ -265,12 +338,14 @@ impl Alteration<'_> {
     }
 
     fn remove_queue(&mut self, queue: &Arc<Queue>) {
-        if self.vhost.queues.remove_if(queue.name(), |found| Arc::ptr_eq(&found.0, queue)).is_none() {
+        let was_listed = self.vhost.queues.remove_if(queue.name(), |found| Arc::ptr_eq(&found.0, queue)).is_some();
+        if !self.vhost.cluster().map_or(was_listed, |cluster| cluster.queues.remove(&queue.id).is_some()) {
             return;
         }
+        self.announce(queue, || Notice::Gone(queue.id));
         self.edits.extend(queue.nature.is_stored.then(|| Edit::remove(queue.id)));
         queue.usages().for_each(|usage| usage.remove(Counted::Queues));
-        self.topology.exclusive_queues.remove(&(queue.owner.unwrap_or(0), queue.id));
+        self.topology.exclusive_queues.remove(&(queue.owner().unwrap_or(0), queue.id));
         let (has_outgoing, shed) = queue.read(|state| (state.has_outgoing(), state.counters.shed));
         self.vhost.node.shed_earlier.fetch_add(shed, Ordering::Relaxed);
         if has_outgoing {

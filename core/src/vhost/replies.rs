@@ -16,7 +16,7 @@ const SIGNATURE_LENGTH: usize = 22;
 
 impl Vhost {
     fn signed(&self, prefix: &[u8], text: &[u8]) -> Vec<u8> {
-        let mut hasher = SipHasher::new_with_key(&self.node.secret);
+        let mut hasher = SipHasher::new_with_key(&self.node.secret.read());
         [&self.id.to_le_bytes(), prefix, text].into_iter().for_each(|part| hasher.write(part));
         [prefix, URL_SAFE_NO_PAD.encode(hasher.finish128().as_bytes()).as_bytes(), b".", text].concat()
     }

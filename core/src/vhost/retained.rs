@@ -4,10 +4,11 @@ use super::{Actor, Vhost};
 use crate::access::{Action, Principal};
 use crate::catalog::Record;
 use crate::clock::Millis;
-use crate::queue::{Entry, Roots};
+use crate::cluster::{Home, Request};
+use crate::queue::{Browser, Entry, Queue, Roots};
 use crate::routing::{Part, levels, parts};
 use crate::store::Position;
-use crate::{Binding, Destination, Message, Result, Syntax, TopicTrie, encoding};
+use crate::{Binding, Destination, Error, Message, Result, Syntax, TopicTrie, encoding};
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -27,6 +28,8 @@ struct Topics {
 
 impl Topics {
     fn set(&mut self, key: &[u8], entry: Option<Entry>) {
+        let fits = |entry: &Entry| self.resident + entry.resident() <= RESIDENT_BYTES;
+        let entry = entry.map(|entry| if fits(&entry) { entry } else { entry.without_message() });
         self.resident += entry.as_ref().map_or(0, Entry::resident);
         let old = match entry {
             Some(entry) => self.by_key.insert(key.into(), entry),
@@ -97,9 +100,43 @@ impl Retained {
         self.0.read().by_key.contains_key(key)
     }
 
-    pub fn replay(&mut self, key: &[u8], entry: Option<Entry>) {
-        self.0.get_mut().set(key, entry);
+    /// For an entry whose message is in the log already.
+    pub fn set(&self, key: &[u8], entry: Option<Entry>) {
+        self.0.write().set(key, entry);
     }
+
+    pub fn take_over(&self, other: &Retained) {
+        *self.0.write() = std::mem::take(&mut other.0.write());
+    }
+
+    /// Drops what has expired, and shows the rest to `write`, with what `begin` returns once nothing can change.
+    pub fn snapshot<T: Copy>(
+        &self,
+        now: Millis,
+        roots: &mut Roots,
+        begin: impl FnOnce() -> T,
+        mut write: impl FnMut(T, &[u8], Entry),
+    ) {
+        let mut expired = Vec::new();
+        let topics = self.0.upgradable_read();
+        let begun = begin();
+        for (key, entry) in &topics.by_key {
+            if entry.deadline <= now {
+                expired.push(key.clone());
+            } else {
+                roots.messages.extend(entry.location());
+                write(begun, key, entry.without_message());
+            }
+        }
+        if !expired.is_empty() {
+            let mut topics = parking_lot::RwLockUpgradableReadGuard::upgrade(topics);
+            expired.iter().for_each(|key| topics.set(key, None));
+        }
+    }
+}
+
+fn as_filtered(entry: Entry, binding: &Binding) -> Entry {
+    Entry { qos: binding.filter.map_or(entry.qos, |filter| filter.qos.min(entry.qos)), ..entry }
 }
 
 impl Vhost {
@@ -107,9 +144,10 @@ impl Vhost {
     pub fn retain(&self, message: &Message, now: Millis) -> Position {
         let mut topics = self.retained.0.write();
         let mut appender = self.node.log.append();
-        let entry = (!message.body().is_empty()).then(|| {
-            let entry = Entry { position: appender.body(message), retained: true, ..Entry::new(message.clone(), now) };
-            if topics.resident + entry.resident() <= RESIDENT_BYTES { entry } else { entry.without_message() }
+        let entry = (!message.body().is_empty()).then(|| Entry {
+            position: appender.body(message),
+            retained: true,
+            ..Entry::new(message.clone(), now)
         });
         let record =
             Record::Retained { vhost: self.id, key: message.key(), entry: entry.as_ref().map(Entry::without_message) };
@@ -125,14 +163,17 @@ impl Vhost {
         let Destination::Queue(name) = &binding.destination else { return Ok(()) };
         let queue = self.queue_for(name, client)?;
         self.node.admit_growth()?;
+        self.cluster().inspect(|cluster| cluster.await_retained(&self.node));
+        if let Some(home) = queue.home() {
+            return self.send_retained_to(home, &queue, binding, client);
+        }
         let now = self.node.clock.now();
         let mut portion = Vec::new();
         // Held throughout: a checkpoint looks here before it looks at queues, so it sees each body in one of them.
         let topics = self.retained.0.read();
         topics.for_each_match(&binding.key, Syntax::of(binding.filter), None, |key, entry| {
             let is_shown = self.shows(key, entry, client.map(|client| &**client.principal), now);
-            let qos = binding.filter.map_or(entry.qos, |filter| filter.qos.min(entry.qos));
-            portion.extend(is_shown.then(|| Entry { qos, ..entry.clone() }));
+            portion.extend(is_shown.then(|| as_filtered(entry.clone(), binding)));
             if portion.len() == PORTION {
                 queue.enqueue(&mut portion, Some(&mut Vec::new()), now);
             }
@@ -142,6 +183,42 @@ impl Vhost {
             queue.enqueue(&mut portion, Some(&mut Vec::new()), now);
         }
         Ok(())
+    }
+
+    /// Sends a portion at a time, so that memory does not grow with their number.
+    fn send_retained_to(&self, home: Home, queue: &Queue, binding: &Binding, client: Option<Actor<'_>>) -> Result<()> {
+        let (mut browser, mut after) = (Browser::new(&self.node), None);
+        loop {
+            let (mut portion, mut bytes, now) = (Vec::new(), 0, self.node.clock.now());
+            let start = after.take();
+            self.retained.0.read().for_each_match(
+                &binding.key,
+                Syntax::of(binding.filter),
+                start.as_deref(),
+                |key, entry| {
+                    if self.shows(key, entry, client.map(|client| &**client.principal), now) {
+                        bytes += entry.size as usize;
+                        portion.push(as_filtered(entry.clone(), binding));
+                    }
+                    after = (portion.len() == PORTION || bytes >= RESIDENT_BYTES).then(|| key.to_vec());
+                    after.is_none()
+                },
+            );
+            if !portion.is_empty() {
+                let cluster = self.node.clustered();
+                cluster
+                    .block(|| browser.fill(&mut portion, |_| true))
+                    .map_err(|why| Error::Unreadable(why.to_string()))?;
+                cluster.call(
+                    home,
+                    Request::Deposit { queue: queue.id, entries: portion, may_refuse: true },
+                    &self.node,
+                )?;
+            }
+            if after.is_none() {
+                return Ok(());
+            }
+        }
     }
 
     fn shows(&self, key: &[u8], entry: &Entry, to: Option<&Principal>, now: Millis) -> bool {
@@ -162,26 +239,6 @@ impl Vhost {
             found.len() < count
         });
         found
-    }
-
-    /// Drops what has expired, and shows the rest to `write` with the position from which the log is not in it.
-    pub fn snapshot_retained(&self, roots: &mut Roots, mut write: impl FnMut(Position, Record<'_>)) {
-        let now = self.node.clock.now();
-        let mut expired = Vec::new();
-        let topics = self.retained.0.upgradable_read();
-        let as_of = self.node.log.end();
-        for (key, entry) in &topics.by_key {
-            if entry.deadline <= now {
-                expired.push(key.clone());
-            } else {
-                roots.messages.extend(entry.location());
-                write(as_of, Record::Retained { vhost: self.id, key, entry: Some(entry.without_message()) });
-            }
-        }
-        if !expired.is_empty() {
-            let mut topics = parking_lot::RwLockUpgradableReadGuard::upgrade(topics);
-            expired.iter().for_each(|key| topics.set(key, None));
-        }
     }
 }
 

@@ -26,6 +26,8 @@ const RETRY: Millis = 50;
 pub(crate) struct Agenda {
     timers: Mutex<BTreeMap<(Millis, Id), Arc<Queue>>>,
     outgoing: Mutex<Vec<Arc<Queue>>>,
+    /// Outboxes that another home has turned away.
+    stalled: Mutex<Vec<Arc<Queue>>>,
     /// When the tokens of connections run out.
     token_ends: Mutex<BTreeSet<(Millis, Id)>>,
     has_traffic: AtomicBool,
@@ -59,6 +61,11 @@ impl Agenda {
         self.bell.ring();
     }
 
+    pub fn forward_later(&self, queue: Arc<Queue>) {
+        self.stalled.lock().push(queue);
+        self.bell.ring();
+    }
+
     #[inline]
     pub fn note_traffic(&self) {
         if !self.has_traffic.load(Ordering::Relaxed) {
@@ -70,6 +77,7 @@ impl Agenda {
     pub fn clear(&self) {
         self.timers.lock().clear();
         self.outgoing.lock().clear();
+        self.stalled.lock().clear();
     }
 }
 
@@ -138,6 +146,8 @@ impl<'a> Keeper<'a> {
             outgoing.extend(may_go_on.map(|(_, (queue, _))| queue));
             self.next_retry = now + RETRY;
         }
+        let stalled = std::mem::take(&mut *node.agenda.stalled.lock());
+        self.waiting.extend(stalled.into_iter().map(|queue| (queue.id, (queue, Progress::WaitsForQueue))));
         let mut batch = Batch::default();
         for queue in outgoing {
             node.agenda.note_traffic();

@@ -111,9 +111,9 @@ impl<'a> Tidier<'a> {
         if !self.await_sync(snapshot.end, stop) {
             return Ok(());
         }
-        let (replay_from, roots) = snapshot.save(self.broker, false)?;
+        let (keep_from, roots) = snapshot.save(self.broker, false)?;
         if collects {
-            effort += self.collect(replay_from, &roots)?;
+            effort += self.collect(keep_from, &roots)?;
         }
         if may_collect {
             (self.last_round, self.pause) = (Instant::now(), LEAST_PAUSE.max(effort * RESTRAINT));

@@ -1,11 +1,13 @@
 //! Every option, defined once. Each is a flag, a `TRIVIUM_*` variable and a key in the file, in that order of strength.
 
 mod access;
+mod cluster;
 mod file;
 mod source;
 mod values;
 
 pub use access::{Jwt, Tls, Users};
+pub use cluster::{Cluster, Membership, node_address};
 pub use file::read_text;
 pub use source::Source;
 pub use values::{Address, CertificateName, ClientCertificate, LogFormat, MemoryLimit, message_size, timeout};
@@ -44,6 +46,8 @@ pub struct Options {
     pub listeners: Listeners,
     #[command(flatten, next_help_heading = "Limits")]
     pub limits: Limits,
+    #[command(flatten, next_help_heading = "Cluster")]
+    pub cluster: Cluster,
     #[command(flatten, next_help_heading = "Users")]
     pub users: Users,
     #[command(flatten, next_help_heading = "TLS")]

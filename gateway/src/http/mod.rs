@@ -32,6 +32,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Instant;
+use trivium_cluster::Cluster;
 use trivium_core::session::{Entrance, Peer};
 use trivium_core::{Broker, Completion};
 
@@ -44,6 +45,7 @@ pub struct Api(Arc<Shared>);
 
 pub struct Shared {
     pub broker: Broker,
+    pub cluster: Option<Cluster>,
     pub entrances: Arc<[Arc<Entrance>]>,
     rates: rates::Rates,
     console: console::Console,
@@ -90,7 +92,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(broker: Broker, entrances: Arc<[Arc<Entrance>]>) -> Server {
+    pub fn new(broker: Broker, cluster: Option<Cluster>, entrances: Arc<[Arc<Entrance>]>) -> Server {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(broker.settings().handshake_timeout).max_buf_size(MAX_HEAD);
         let node = format!("trivium@{}", sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into()));
@@ -100,6 +102,7 @@ impl Server {
             node,
             started: Instant::now(),
             broker,
+            cluster,
             entrances,
         }));
         tokio::spawn(rates::keep_sampling(api.clone()));

@@ -1,5 +1,6 @@
 //! The life of the broker's process: bind, recover, serve, reload, stop.
 
+mod joining;
 mod listener;
 mod log_ration;
 mod process;
@@ -14,20 +15,23 @@ pub use tasks::Tasks;
 use crate::config::{Options, Source};
 use crate::protocols::{self, Adapters, Plan, Start};
 use crate::{Error, http, tls, tokens};
-use listener::Port;
+use futures_util::future::{Either, OptionFuture, select};
+use listener::{Listener, Port};
 use process::Log;
 use reload::Live;
 use std::io::{self, Write};
 use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
+use trivium_cluster::{Cluster, Host};
 use trivium_core::session::Entrance;
 use trivium_core::{Broker, PRODUCT, Settings, VERSION};
 
-/// A listener whose port is bound.
-struct Bound {
-    port: Port,
+/// A listener whose port is bound, or listens.
+struct Bound<P = Port> {
+    port: P,
     entrance: Arc<Entrance>,
     start: Start,
 }
@@ -38,37 +42,62 @@ pub fn serve(source: Source) -> Result<(), Error> {
     let log = Log::start(options.log_level, options.log_format);
     process::start_returning_memory().map_err(Error::SetUp)?;
     let max_connections = process::raise_file_limit().map_err(Error::SetUp)?;
-    let runtime = process::runtime(options.threads).map_err(Error::SetUp)?;
+    let membership = options.cluster.membership(options.listeners.bind)?;
+    let runtime = process::runtime(options.threads, membership.is_some()).map_err(Error::SetUp)?;
     // From here on, a reload that comes early waits for its turn.
     let hangups = runtime.block_on(async { signal(SignalKind::hangup()) }).map_err(Error::SetUp)?;
 
     // Faults are reported before a recovery that may be long, but no port listens until after it.
     let tls = tls::Acceptor::load(&options.tls)?.map(watch::Sender::new);
     let verifier = tokens::verifier(&options.jwt)?;
-    let listeners = bind(&options)?;
+    let mut listeners = bind(&options)?;
     let data_dir = options.data_dir()?;
-    let broker = open(&data_dir, &options)?;
+    let entrances = listeners.iter().map(|listener| listener.entrance.clone()).collect();
+    let settings = Settings { first_user: options.users.first_user()?, ..options.limits.settings()? };
+    let host = membership.as_ref().map(|_| Host::new()).transpose().map_err(Error::SetUp)?;
+    let in_runtime = runtime.enter();
+    let (broker, cluster, listening, mut stop) = match host.as_ref().zip(membership) {
+        None => {
+            let broker = Broker::open(&data_dir, settings, protocols::FORMATS.into())?;
+            (broker, None, None, Box::pin(stop_signal()?))
+        }
+        Some((host, membership)) => {
+            // Nodes wait for each other, so whoever starts them one by one must not have to wait for more than a port.
+            let (listening, mut stop) = (listen(std::mem::take(&mut listeners))?, Box::pin(stop_signal()?));
+            let join = joining::join(host, membership, &data_dir, settings, options.users.definitions.is_some());
+            let Either::Left((joined, _)) = runtime.block_on(select(pin!(join), &mut stop)) else { return Ok(()) };
+            let (broker, cluster) = joined?;
+            (broker, Some(cluster), Some(listening), stop)
+        }
+    };
+    if let Some(user) = broker.settings().first_user.as_ref().filter(|user| !broker.has_user(&user.name)) {
+        tracing::warn!(?user, "default_user counts only in a new data folder, so this user was not made");
+    }
 
     broker.set_token_verifier(verifier);
-    let entrances = listeners.iter().map(|listener| listener.entrance.clone()).collect();
     let live =
         Live { source, first: options, log, broker: broker.clone(), entrances, tls, imported: Default::default() };
     live.import_definitions(&live.first)?;
     live.name_anonymous_users(&live.first);
 
     let served = runtime.block_on(async {
-        let stop = stop_signal().map_err(Error::SetUp)?;
-        let tasks = listen(listeners, &live, &data_dir, max_connections)?;
-        tokio::select! {
-            () = stop => {}
-            () = reload_on(hangups, live.into()) => {}
-        }
+        let listeners = listening.map_or_else(|| listen(listeners), Ok)?;
+        let tasks = accept(listeners, &live, cluster.clone(), &data_dir, max_connections);
+        let ended = tokio::select! {
+            () = &mut stop => Ok(()),
+            () = reload_on(hangups, live.into()) => Ok(()),
+            Some(ended) = OptionFuture::from(cluster.as_ref().map(Cluster::ended)) => {
+                ended.inspect(|()| tracing::info!("{}", Error::Removed))
+            }
+        };
         tracing::info!("stopping");
         broker.begin_stop();
         tasks.stop().await;
-        Ok(())
+        OptionFuture::from(cluster.as_ref().map(Cluster::hand_over)).await;
+        Ok(ended?)
     });
-    drop(runtime);
+    drop(in_runtime);
+    drop((runtime, host));
     served.and(broker.close().map_err(Error::Close))
 }
 
@@ -87,24 +116,25 @@ fn bind(options: &Options) -> Result<Vec<Bound>, Error> {
     Ok(listeners)
 }
 
-fn open(data_dir: &Path, options: &Options) -> Result<Broker, Error> {
-    let settings = Settings { first_user: options.users.first_user()?, ..options.limits.settings()? };
-    let broker = Broker::open(data_dir, settings, protocols::FORMATS.into())?;
-    if let Some(user) = broker.settings().first_user.as_ref().filter(|user| !broker.has_user(&user.name)) {
-        tracing::warn!(?user, "default_user counts only in a new data folder, so this user was not made");
-    }
-    Ok(broker)
+fn listen(listeners: Vec<Bound>) -> Result<Vec<Bound<Listener>>, Error> {
+    listeners
+        .into_iter()
+        .map(|Bound { port, entrance, start }| Ok(Bound { port: port.listen()?, entrance, start }))
+        .collect()
 }
 
-fn listen(listeners: Vec<Bound>, live: &Live, data_dir: &Path, max_connections: usize) -> Result<Tasks, Error> {
-    let listeners = listeners.into_iter().map(|Bound { port, entrance, start }| Ok((port.listen()?, entrance, start)));
-    let listeners = listeners.collect::<Result<Vec<_>, Error>>()?;
-
+fn accept(
+    listeners: Vec<Bound<Listener>>,
+    live: &Live,
+    cluster: Option<Cluster>,
+    data_dir: &Path,
+    max_connections: usize,
+) -> Tasks {
     let (broker, tasks) = (&live.broker, Tasks::default());
     let adapters = Adapters::new(broker);
-    let http = Arc::new(http::Server::new(broker.clone(), live.entrances.clone()));
+    let http = Arc::new(http::Server::new(broker.clone(), cluster, live.entrances.clone()));
     let mut lines = format!("{PRODUCT} {VERSION}\n  {:10} {}\n", "data", data_dir.display());
-    for (listener, entrance, start) in listeners {
+    for Bound { port: listener, entrance, start } in listeners {
         lines += &format!("  {:10} {}\n", listener.name, listener.address);
         let tls = live.tls.as_ref().filter(|_| entrance.is_tls).map(watch::Sender::subscribe);
         let services = Services { broker: broker.clone(), tasks: tasks.clone(), entrance, http: http.clone(), tls };
@@ -113,12 +143,13 @@ fn listen(listeners: Vec<Bound>, live: &Live, data_dir: &Path, max_connections: 
     // The broker is of use even if nobody reads its output.
     _ = writeln!(io::stdout(), "{lines}Ready. Stop with Ctrl-C.");
     tracing::info!(memory_limit = broker.settings().memory_limit, max_connections, "started");
-    Ok(tasks)
+    tasks
 }
 
 /// The signals are caught from this call on, whenever the result is awaited.
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+fn stop_signal() -> Result<impl Future<Output = ()>, Error> {
+    let catch = |kind| signal(kind).map_err(Error::SetUp);
+    let (mut terminate, mut interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{io, thread};
 use tokio::runtime::{Builder, Runtime};
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, reload};
 
@@ -21,7 +22,9 @@ pub struct Log(reload::Handle<LevelFilter, Registry>);
 impl Log {
     pub fn start(level: LevelFilter, format: LogFormat) -> Log {
         let (filter, handle) = reload::Layer::new(level);
-        let log = tracing_subscriber::registry().with(filter);
+        // Raft's own lines are for its developers. What operators need of it, the cluster logs itself.
+        let without_raft = Targets::new().with_default(LevelFilter::TRACE).with_target("openraft", LevelFilter::OFF);
+        let log = tracing_subscriber::registry().with(filter).with(without_raft);
         let lines = tracing_subscriber::fmt::layer().with_writer(Rationed::default()).log_internal_errors(false);
         match format {
             LogFormat::Text => log.with(lines.with_target(false)).init(),
@@ -54,8 +57,10 @@ pub fn raise_file_limit() -> io::Result<usize> {
     Ok((limit - RESERVED_FILES.min(limit / 2)).try_into().unwrap_or(usize::MAX))
 }
 
-pub fn runtime(threads: Option<NonZeroUsize>) -> io::Result<Runtime> {
+/// A cluster's connections block now and then, which only the runtime for several threads can work around.
+pub fn runtime(threads: Option<NonZeroUsize>, is_clustered: bool) -> io::Result<Runtime> {
     let threads = threads.map_or_else(thread::available_parallelism, Ok)?.get();
-    let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let mut builder =
+        if threads == 1 && !is_clustered { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     builder.worker_threads(threads).thread_name("trivium-serve").event_interval(EVENT_INTERVAL).enable_all().build()
 }

@@ -11,7 +11,6 @@ mod translate;
 
 pub use session::MqttSession;
 
-use parking_lot::Mutex;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
@@ -27,8 +26,6 @@ struct Common {
     /// The largest packet that a client may send, in bytes.
     max_packet_size: usize,
     statistics: sys::Statistics,
-    /// Held while a client joins or leaves a shared subscription, which takes several operations.
-    rosters: Mutex<()>,
 }
 
 /// Room for a topic and properties beside the largest body.
@@ -41,7 +38,7 @@ impl Protocol for Mqtt {
 
     fn new(broker: Broker) -> Mqtt {
         let max_packet_size = broker.settings().max_message_size.saturating_add(HEADER_ROOM).min(codec::MAX_LENGTH);
-        Mqtt(Arc::new(Common { broker, max_packet_size, statistics: sys::Statistics::new(), rosters: Mutex::new(()) }))
+        Mqtt(Arc::new(Common { broker, max_packet_size, statistics: sys::Statistics::new() }))
     }
 
     fn accept(&self, peer: Peer, waker: Waker, now: Instant) -> MqttSession {

@@ -1,5 +1,6 @@
 //! A running broker.
 
+use super::companions::Companions;
 use super::{Launch, PATIENCE, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub struct Broker {
     launch: Launch,
     process: Child,
     addresses: BTreeMap<String, SocketAddr>,
+    _companions: Companions,
 }
 
 impl Broker {
@@ -25,8 +27,9 @@ impl Broker {
 
     /// The error is the log of a broker that did not start.
     pub(super) fn launch(launch: Launch) -> Result<Broker, String> {
+        let (launch, _companions) = Companions::start(launch);
         let process = launch.command().spawn().unwrap();
-        let mut broker = Broker { launch, process, addresses: BTreeMap::new() };
+        let mut broker = Broker { launch, process, addresses: BTreeMap::new(), _companions };
         broker.read_start_up_lines()?;
         Ok(broker)
     }

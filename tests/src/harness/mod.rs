@@ -1,6 +1,7 @@
 //! Starts the real binary for a test, and waits for things without sleeping for a guessed time.
 
 mod broker;
+mod companions;
 mod launch;
 
 pub use broker::Broker;

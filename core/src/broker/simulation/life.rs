@@ -1,7 +1,7 @@
 //! One run of the broker, from recovery to the power cut.
 
 use super::oracle::{Oracle, Place, Promise, body, number_of};
-use crate::broker::{Shared, Snapshot, recovery};
+use crate::broker::{Shared, Snapshot};
 use crate::session::Peer;
 use crate::store::simulated::SimulatedDisk;
 use crate::workers::{Keeper, Loader, Scribe, Tidier};
@@ -45,7 +45,8 @@ impl<'a> Life<'a> {
     pub fn begin(disk: &SimulatedDisk, oracle: &'a mut Oracle, mut random: Rng) -> Result<Self, OpenError> {
         // A small limit makes every message that waits go to disk at once.
         let settings = Settings { memory_limit: if random.bool() { u64::MAX } else { 40_000 }, ..Settings::default() };
-        let shared = Arc::new(recovery::recover(Arc::new(disk.clone()), settings, Vec::new())?);
+        let shared =
+            Arc::new(DataDirectory::read_disk(Arc::new(disk.clone()))?.assemble(settings, Vec::new(), None)?);
         let scribe = Scribe::start(shared.node.clone(), shared.disk.clone(), SEGMENT_SIZE)?;
         shared.resume();
         let broker = Broker::without_threads(shared.clone());

@@ -34,24 +34,29 @@ pub(crate) struct Taken {
 impl State {
     pub fn subscribe(
         &mut self,
-        mut terms: Terms,
+        terms: Terms,
         origin: Origin,
         waker: Waker,
         now: Millis,
         effects: &mut Effects,
     ) -> Result<ConsumerKey, Refusal> {
+        let key = self.enrol(terms, origin, waker)?;
+        self.touch(now, effects);
+        Ok(key)
+    }
+
+    /// Adds a consumer, and deals it nothing yet.
+    pub fn enrol(&mut self, mut terms: Terms, origin: Origin, waker: Waker) -> Result<ConsumerKey, Refusal> {
         if self.is_deleted {
             return Err(Refusal::Deleted);
         }
         if !terms.is_getter && (self.consumers.has_exclusive || terms.exclusive && self.consumers.count() > 0) {
             return Err(Refusal::InExclusiveUse);
         }
-        if terms.timeout == 0 && !terms.is_getter {
+        if terms.timeout == 0 && !terms.is_getter && !terms.is_acked_by_relay {
             terms.timeout = self.rules.consumer_timeout.unwrap_or(0);
         }
-        let key = self.consumers.add(terms, origin, waker, self.rules.single_active_consumer);
-        self.touch(now, effects);
-        Ok(key)
+        Ok(self.consumers.add(terms, origin, waker, self.rules.single_active_consumer))
     }
 
     /// Ends a subscription. What it owes stays unsettled. An auto-delete queue goes with its last consumer.

@@ -64,7 +64,9 @@ impl State {
 
     pub fn page_loaded(&mut self, wanted: &Wanted, page: Option<Page>, now: Millis, effects: &mut Effects) {
         self.is_loading_page = false;
+        let (is_lost, count) = (page.is_none(), self.backlog_of(wanted.lane).tally().count);
         self.insert_page(wanted, page);
+        effects.found_damage = is_lost && self.backlog_of(wanted.lane).tally().count < count;
         self.advance(now, effects);
         self.consumers.wake_getters(effects);
     }
@@ -95,6 +97,7 @@ impl State {
             }
             Taker::Outbox => outbox::signal(self.rare().outgoing.fill(read, &mut lost), effects),
         }
+        effects.found_damage = !lost.is_empty();
         for entry in lost {
             tracing::error!(position = entry.position, "a message can't be read, and is skipped");
             effects.removed(&entry);
@@ -103,7 +106,7 @@ impl State {
     }
 }
 
-fn spill_backlog(backlog: &mut Backlog, has_takers: bool, squeeze: Squeeze, pager: &mut dyn Pager) {
+pub(super) fn spill_backlog(backlog: &mut Backlog, has_takers: bool, squeeze: Squeeze, pager: &mut dyn Pager) {
     let is_flowing = has_takers && !backlog.is_paged();
     let (bytes, entries, least_entries) = match squeeze {
         Squeeze::None | Squeeze::Waiting if is_flowing => (FLOWING_BYTES, FLOWING_ENTRIES, PAGE_ENTRIES),

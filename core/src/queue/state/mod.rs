@@ -5,6 +5,7 @@ mod consume;
 mod enqueue;
 mod inspect;
 mod memory;
+mod moving;
 mod outbox;
 mod replay;
 mod settle;
@@ -15,7 +16,7 @@ mod tests;
 
 pub(crate) use consume::{Refusal, Taken};
 pub(crate) use memory::Squeeze;
-pub(crate) use replay::Replay;
+pub(crate) use replay::{ReadPage, Replay};
 pub(crate) use snapshot::Roots;
 
 use super::backlog::Backlog;

@@ -1,38 +1,46 @@
-//! Rebuilds a queue from its snapshot and the changes after it.
+//! Rebuilds a queue from its snapshot and the changes after it: at a start, or all the time on a cluster's nodes.
 
-use super::{Nature, State};
+use super::memory::spill_backlog;
+use super::{Nature, Roots, Squeeze, State};
 use crate::clock::{Millis, NEVER};
 use crate::queue::backlog::Backlog;
 use crate::queue::effects::Change;
 use crate::queue::entry::Entry;
 use crate::queue::lane::{Lane, Wanted};
-use crate::queue::page::Page;
-use crate::store::Location;
+use crate::queue::page::{Page, Pager};
+use crate::store::{Location, Position};
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
 
-type ReadPage<'a> = &'a mut dyn FnMut(Location) -> io::Result<Option<Page>>;
+pub(crate) type ReadPage<'a> = &'a mut dyn FnMut(Location) -> io::Result<Option<Page>>;
 
 pub(crate) struct Replay {
     state: State,
-    started_at: Millis,
-    /// Entries stay in their lanes until the end, so that a change finds them by their sequence.
-    holds: BTreeMap<(u32, u64), Millis>,
+    /// Until when, and after how many returns. Entries stay in their lanes until the end, so that a change finds them
+    /// by their sequence.
+    holds: BTreeMap<(u32, u64), (Millis, u32)>,
+    /// Of the entry that was removed last.
+    last_position: Position,
+}
+
+impl Default for Replay {
+    fn default() -> Replay {
+        let nature = Nature { is_stored: true, ..Nature::default() };
+        let state =
+            State { restarted_at: u64::MAX, ..State::new(nature, crate::queue::Rules::default().shared(), NEVER) };
+        Replay { state, holds: BTreeMap::new(), last_position: 0 }
+    }
 }
 
 impl Replay {
-    pub fn new(now: Millis) -> Replay {
-        let state = State { restarted_at: u64::MAX, ..State::new(Nature::default(), Arc::default(), now) };
-        Replay { state, started_at: now, holds: BTreeMap::new() }
-    }
-
     pub fn apply(&mut self, change: Change, read: ReadPage<'_>) -> io::Result<()> {
         let state = &mut self.state;
         match change {
             Change::Added(entry) => {
                 state.next_sequence = state.next_sequence.max(entry.sequence + 1);
-                state.backlog_of(entry.lane).push(entry);
+                // A group's entry that moves to the outbox does not bring its message along again.
+                let position = if entry.position == 0 { self.last_position } else { entry.position };
+                state.backlog_of(entry.lane).push(Entry { position, message: None, ..entry });
             }
             Change::Paged { lane, mut run } => {
                 run.all = run.durable;
@@ -41,19 +49,19 @@ impl Replay {
             Change::Removed { lane, first, count } => {
                 for sequence in first..first + u64::from(count) {
                     self.holds.remove(&(lane, sequence));
-                    self.edit(lane, sequence, read, |_| false)?;
+                    self.last_position = self.edit(lane, sequence, read, |_| false)?.map_or(0, |entry| entry.position);
                 }
             }
             Change::Returned { lane, sequence, returns, held_until } => {
                 self.holds.remove(&(lane, sequence));
-                self.holds.extend((held_until > self.started_at).then_some(((lane, sequence), held_until)));
+                self.holds.extend((held_until > 0).then_some(((lane, sequence), (held_until, returns))));
                 self.edit(lane, sequence, read, |entry| {
                     (entry.returns, entry.redelivered) = (returns, true);
                     true
                 })?;
             }
             Change::Purged => (state.ready, self.holds) = (Backlog::default(), BTreeMap::new()),
-            Change::UnusedSince(since) => state.unused_since = since.unwrap_or(self.started_at),
+            Change::UnusedSince(since) => state.unused_since = since.unwrap_or(NEVER),
             Change::Counters { next_sequence, redelivered_below } => {
                 (state.next_sequence, state.redelivered_below) = (next_sequence, redelivered_below);
             }
@@ -94,7 +102,7 @@ impl Replay {
             while let Some(entry) = self.in_lane(lane, read, |lane| lane.pop(NEVER))? {
                 let is_last = entry.sequence >= newest;
                 match self.holds.get(&(lane, entry.sequence)) {
-                    Some(until) => self.state.hold(entry, *until),
+                    Some((until, _)) => self.state.hold(entry, *until),
                     None => older.push(entry),
                 }
                 if is_last {
@@ -107,13 +115,51 @@ impl Replay {
     }
 
     /// Deliveries wait for no sync, so after a crash any entry may have been sent.
-    pub fn finish(mut self, stopped_cleanly: bool, read: ReadPage<'_>) -> io::Result<State> {
+    pub fn assume_delivered(&mut self) {
+        self.state.redelivered_below = self.state.next_sequence;
+    }
+
+    pub fn finish(mut self, now: Millis, read: ReadPage<'_>) -> io::Result<State> {
+        self.holds.retain(|_, (until, _)| *until > now);
         self.take_out_held(read)?;
         let mut state = self.state;
         state.restarted_at = state.next_sequence;
-        if !stopped_cleanly {
-            state.redelivered_below = state.next_sequence;
+        if state.unused_since == NEVER {
+            state.unused_since = now;
         }
         Ok(state)
+    }
+
+    /// Like [`Replay::finish`], for a replay that goes on. The two share their pages.
+    pub fn fork(&self, now: Millis, read: ReadPage<'_>) -> io::Result<State> {
+        let mut copy = Replay::default();
+        self.snapshot(&mut Roots::default()).into_iter().try_for_each(|change| copy.apply(change, read))?;
+        copy.finish(now, read)
+    }
+
+    /// See [`State::snapshot`].
+    pub fn snapshot(&self, roots: &mut Roots) -> Vec<Change> {
+        let mut changes = self.state.snapshot(roots);
+        let holds = self.holds.iter();
+        changes.extend(holds.map(|(&(lane, sequence), &(held_until, returns))| Change::Returned {
+            lane,
+            sequence,
+            returns,
+            held_until,
+        }));
+        changes
+    }
+
+    pub fn next_sequence(&self) -> u64 {
+        self.state.next_sequence
+    }
+
+    pub fn hot_entries(&self) -> usize {
+        self.state.resident() / size_of::<Entry>()
+    }
+
+    pub fn spill(&mut self, squeeze: Squeeze, pager: &mut dyn Pager) {
+        spill_backlog(&mut self.state.ready, true, squeeze, pager);
+        self.state.rare.iter_mut().for_each(|rare| spill_backlog(&mut rare.outbox, true, squeeze, pager));
     }
 }

@@ -250,10 +250,11 @@ impl Bench {
     }
 
     fn crash(&mut self) {
-        let mut replay = Replay::new(self.now);
+        let mut replay = Replay::default();
         let mut read = |location| Ok(self.shelf.at(location).err());
         self.journal.iter().for_each(|change| replay.apply(change.clone(), &mut read).unwrap());
-        self.state = replay.finish(false, &mut read).unwrap().declared(NATURE, self.rules.clone().shared());
+        replay.assume_delivered();
+        self.state = replay.finish(self.now, &mut read).unwrap().declared(NATURE, self.rules.clone().shared());
         self.waiting.extend(std::mem::take(&mut self.unsettled).into_values());
         self.waiting.retain(|known| known.persistent);
         let expired = self.waiting.extract_if(.., |known| known.deadline <= self.now);

@@ -4,6 +4,7 @@ mod absent;
 mod bindings;
 mod browsing;
 mod channels;
+mod cluster;
 pub mod connections;
 mod consumers;
 mod definitions;
@@ -40,6 +41,7 @@ pub fn routes(api: &Api) -> Router<Api> {
         bindings::routes(),
         browsing::routes(),
         channels::routes(),
+        cluster::routes(),
         connections::routes(),
         consumers::routes(),
         exchanges::routes(),
@@ -55,8 +57,13 @@ pub fn routes(api: &Api) -> Router<Api> {
         users::own_routes(),
         vhosts::routes(),
     ];
-    let for_administrators =
-        [limits::administration(), permissions::routes(), users::routes(), vhosts::administration()];
+    let for_administrators = [
+        cluster::administration(),
+        limits::administration(),
+        permissions::routes(),
+        users::routes(),
+        vhosts::administration(),
+    ];
     // Room for the largest body in base64, or as text with many escapes.
     let max_publish = api.broker.settings().max_message_size.saturating_mul(2).saturating_add(MAX_BODY);
     health::open_routes()

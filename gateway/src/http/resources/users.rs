@@ -107,7 +107,7 @@ async fn put(State(api): State<Api>, Path(name): Path<String>, Body(wanted): Bod
 }
 
 async fn delete(State(api): State<Api>, Path(name): Path<String>) -> Result<StatusCode> {
-    match api.broker.delete_users(std::slice::from_ref(&name)) {
+    match api.broker.delete_users(std::slice::from_ref(&name))? {
         (0, _) => Err(missing(&name)),
         (_, stored) => api.changed(stored).await,
     }
@@ -119,5 +119,5 @@ struct Many {
 }
 
 async fn delete_many(State(api): State<Api>, Body(Many { users }): Body<Many>) -> Result<StatusCode> {
-    api.changed(api.broker.delete_users(&users).1).await
+    api.changed(api.broker.delete_users(&users)?.1).await
 }

@@ -72,8 +72,11 @@ impl Connection {
 
     pub fn poll(&mut self, turn: &mut Turn<'_>) -> Result<(), Fault> {
         if let Some(eviction) = self.client.eviction() {
-            let reason =
-                if eviction == Eviction::TakenOver { Reason::TAKEN_OVER } else { Reason::ADMINISTRATIVE_ACTION };
+            let reason = match eviction {
+                Eviction::TakenOver => Reason::TAKEN_OVER,
+                Eviction::ByOperator(_) => Reason::ADMINISTRATIVE_ACTION,
+                Eviction::NoMajority => Reason::IMPLEMENTATION_SPECIFIC,
+            };
             return Err(reason.because(eviction.to_string()));
         }
         self.send_answers(turn)?;

@@ -107,7 +107,7 @@ impl Handshake {
                 request.took_over = true;
                 return Ok(None);
             };
-            claimed.map_err(Fault::from)?;
+            request.took_over |= claimed.map_err(Fault::from)?;
         }
         let Some((request, Step::Claim(client))) = self.pending.take() else { return Ok(None) };
         let silence = (request.keep_alive > 0).then(|| Duration::from_millis(1500) * request.keep_alive.into());

@@ -109,7 +109,7 @@ impl Connection {
         }
         if let Some(queue) = self.queue.filter(|_| session_present) {
             completion = completion.max(self.restore_interests(turn.now)?);
-            self.restore_records(queue, &mut packets);
+            self.restore_records(queue, &mut packets)?;
         }
         completion = completion.max(self.channel.flush());
         self.answer(packets, completion, turn);
@@ -141,8 +141,8 @@ impl Connection {
     }
 
     /// Takes up the exchanges that the last connection left open, and appends the PUBRELs that it still owes.
-    fn restore_records(&mut self, queue: SubscriptionId, packets: &mut Vec<u8>) {
-        let state = self.channel.state(queue);
+    fn restore_records(&mut self, queue: SubscriptionId, packets: &mut Vec<u8>) -> Result<(), Fault> {
+        let state = self.channel.state(queue)?;
         let mut released = Vec::new();
         for (id, record) in state.iter().filter_map(|(key, value)| Record::read(key, value)) {
             let Record::Outgoing { step, sequence, share } = record else {
@@ -162,6 +162,7 @@ impl Connection {
             self.release(id, sequence);
             self.encoder.ack(packets, AckKind::Pubrel.success(id));
         }
+        Ok(())
     }
 
     pub fn on_disconnect(&mut self, reason: Reason, session_expiry: Option<u32>) -> Result<(), Fault> {

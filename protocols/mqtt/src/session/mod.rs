@@ -81,6 +81,7 @@ impl From<Error> for Fault {
     fn from(error: Error) -> Fault {
         let reason = match (&error, error.kind()) {
             (Error::MessageTooLarge { .. }, _) => Reason::PACKET_TOO_LARGE,
+            (Error::NoMajority, _) => Reason::IMPLEMENTATION_SPECIFIC,
             (Error::LimitReached { .. }, _) => Reason::QUOTA_EXCEEDED,
             (Error::UnknownVhost(_), _) | (_, ErrorKind::LoginRefused) => Reason::BAD_LOGIN,
             (_, ErrorKind::AccessRefused | ErrorKind::VhostRefused | ErrorKind::Locked) => Reason::NOT_AUTHORIZED,

@@ -45,8 +45,7 @@ impl Connection {
 
     /// Joins a group, or changes this member's options in it.
     pub fn join_share(&mut self, filter: &str, options: Filter) -> Result<Completion, Fault> {
-        let common = self.common.clone();
-        let _roster = common.rosters.lock();
+        let _roster = self.client.hold(filter)?;
         let known = self.share_named(filter.as_bytes());
         if known.is_none() && self.shares().len() >= MAX_SHARES {
             return Err(Reason::QUOTA_EXCEEDED.because(format!("a session may be in at most {MAX_SHARES} groups")));
@@ -102,7 +101,7 @@ impl Connection {
     fn enrol(&mut self, filter: &str, subscription: SubscriptionId, expiry: u32) -> trivium_core::Result<Completion> {
         let mut others = Vec::new();
         let mut listed = 0;
-        for (client_id, interval) in self.channel.state(subscription) {
+        for (client_id, interval) in self.channel.state(subscription)? {
             let interval = interval.try_into().map_or(0, u32::from_be_bytes);
             if client_id == self.client_id.as_bytes() {
                 listed = interval;
@@ -139,8 +138,7 @@ impl Connection {
         let Some(subscription) = self.share_named(filter.as_bytes()) else { return Ok(Completion::DONE) };
         self.shares_mut().retain(|share| share.subscription != subscription);
         self.abandon_source(subscription)?;
-        let common = self.common.clone();
-        let _roster = common.rosters.lock();
+        let _roster = self.client.hold(filter)?;
         let completion = self.enrol(filter, subscription, 0);
         self.channel.cancel(subscription);
         Ok(if self.is_persistent() { completion? } else { Completion::DONE })

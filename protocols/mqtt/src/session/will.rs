@@ -53,7 +53,7 @@ impl Connection {
     pub fn settle_last_will(&mut self, ends_live_session: bool) -> Result<Completion, Fault> {
         let name = self.will_queue();
         if ends_live_session {
-            self.channel.publish_early(&name);
+            self.channel.publish_early(&name)?;
             return Ok(Completion::DONE);
         }
         Ok(self.channel.delete_queue(&name, DeleteIf::default())?.1)

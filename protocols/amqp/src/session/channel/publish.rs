@@ -67,7 +67,7 @@ impl Channel {
         match self.core.publish(draft, token) {
             Ok(false) if mandatory => self.send_return(draft, link, output),
             Ok(_) => {}
-            Err(Error::Exhausted(_)) if let Some(tag) = token => {
+            Err(Error::Exhausted(_) | Error::NoMajority) if let Some(tag) = token => {
                 Reply::Nack { tag, multiple: false }.write(output.buffer(), self.number);
             }
             Err(error) => return Err(error.into()),

@@ -1,0 +1,129 @@
+//! How a node that is in no cluster founds one, or waits to be given a seat in one.
+
+use crate::link::{Endpoint, Hello};
+use crate::{Error, TICK, placement, raft};
+use futures_util::future::join_all;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+use tokio::time::sleep;
+use trivium_core::cluster::{FirstEntry, Identity, Joining, NodeId, Standing};
+use trivium_core::{Broker, DataDirectory, OpenError, random_id};
+
+/// Keeps a new node's id until its log does, since the founder may have seated it already.
+const ID_FILE: &str = "joining";
+/// A node that gives up stays for this long, so that the others can see why.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+type Members = BTreeMap<NodeId, String>;
+
+#[derive(Debug, PartialEq)]
+enum Step {
+    Wait(String),
+    Found(Members),
+    Join(u64),
+}
+
+pub async fn take_place(
+    endpoint: &Arc<Endpoint>,
+    peers: &[String],
+    directory: DataDirectory,
+    path: &Path,
+    open: impl FnOnce(DataDirectory, Joining<'_>) -> Result<Broker, OpenError>,
+) -> Result<Broker, Error> {
+    let id_file = path.join(ID_FILE);
+    let (identity, founders) = match directory.standing() {
+        Standing::Member(identity) => (identity, None),
+        standing => {
+            let node = fs::read_to_string(&id_file).ok().and_then(|id| id.parse().ok()).unwrap_or_else(random_id);
+            fs::write(&id_file, node.to_string())?;
+            let (holds_data, peers) = (standing == Standing::SingleNode, peers.to_vec());
+            let own = Hello { node, cluster: None, holds_data, peers, roster: BTreeMap::new() };
+            tokio::select! {
+                found = find_place(endpoint, &own) => found?,
+                () = endpoint.clone().answer(|| own.clone(), |_, _| {}) => unreachable!("it answers for ever"),
+            }
+        }
+    };
+    let broker = {
+        let first_entry = |group| {
+            raft::first_entry(identity.node, placement::members_of(group, founders.iter().flatten().map(|(id, _)| *id)))
+        };
+        let founding = founders.clone().map(|founders| (founders, &first_entry as FirstEntry<'_>));
+        open(directory, Joining { identity, founding, block: |wait| tokio::task::block_in_place(wait) })?
+    };
+    let member = broker.member().expect("it was opened in a cluster");
+    raft::synced(&member, member.log_end()).await;
+    match fs::remove_file(id_file) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+        _ => Ok(broker),
+    }
+}
+
+/// Returns who it is, and the members if it is the founder.
+async fn find_place(endpoint: &Endpoint, own: &Hello) -> Result<(Identity, Option<Members>), Error> {
+    let (node, mut last_reason) = (own.node, String::new());
+    loop {
+        let ask = async |address: &String| {
+            (
+                address.clone(),
+                endpoint.dial(address, own.clone()).await.map(|(hello, _)| hello).map_err(|why| why.to_string()),
+            )
+        };
+        match next_step(own, &join_all(own.peers.iter().map(ask)).await) {
+            Ok(Step::Found(members)) => {
+                tracing::info!(members = members.len(), "founding a cluster");
+                return Ok((Identity { cluster: random_id(), node }, Some(members)));
+            }
+            Ok(Step::Join(cluster)) => return Ok((Identity { cluster, node }, None)),
+            Ok(Step::Wait(reason)) if reason != last_reason => {
+                tracing::warn!("waiting to join a cluster: {reason}");
+                last_reason = reason;
+            }
+            Ok(Step::Wait(_)) => {}
+            Err(error) => {
+                sleep(LAST_WORDS).await;
+                return Err(error);
+            }
+        }
+        sleep(TICK).await;
+    }
+}
+
+/// Every node that sees the same answers comes to the same founder.
+fn next_step(own: &Hello, answers: &[(String, Result<Hello, String>)]) -> Result<Step, Error> {
+    let hellos = || answers.iter().filter_map(|(address, hello)| Some((address, hello.as_ref().ok()?)));
+    let listing = |wanted: &dyn Fn(&Hello) -> bool| -> Vec<_> {
+        hellos().filter(|(_, hello)| wanted(hello)).map(|(address, _)| address.as_str()).collect()
+    };
+    if let Some(member) = listing(&|hello| hello.cluster.is_some()).first() {
+        if own.holds_data {
+            return Err(Error::HoldsOtherData(member.to_string()));
+        }
+        let seated = hellos().find_map(|(_, hello)| hello.roster.get(&own.node).and(hello.cluster));
+        let unseated = || format!("{member} is in one. Unless this node replaces a member, run `trivium cluster add`");
+        return Ok(seated.map_or_else(|| Step::Wait(unseated()), Step::Join));
+    }
+    let silent = answers.iter().filter_map(|(address, hello)| Some(format!("{address}: {}", hello.as_ref().err()?)));
+    if let Some(silent) = silent.reduce(|all, next| format!("{all}; {next}")) {
+        return Ok(Step::Wait(silent));
+    }
+    let members: Members = hellos().map(|(address, hello)| (hello.node, address.clone())).collect();
+    if !members.contains_key(&own.node) || members.len() < answers.len() {
+        let found: Vec<_> = hellos().map(|(address, hello)| format!("{address} is {}", hello.name())).collect();
+        return Err(Error::NotListedOnce(format!("it is {}, and {}", own.name(), found.join(", "))));
+    }
+    if let Some(other) = listing(&|hello| hello.peers != own.peers).first() {
+        return Ok(Step::Wait(format!("{other} has a different list in cluster_peers")));
+    }
+    let holders = listing(&|hello| hello.holds_data);
+    let founder = hellos().min_by_key(|(_, hello)| (!hello.holds_data, hello.node));
+    match founder {
+        _ if holders.len() > 1 && own.holds_data => Err(Error::SeveralHoldData(holders.join(" and "))),
+        _ if holders.len() > 1 => Ok(Step::Wait(Error::SeveralHoldData(holders.join(" and ")).to_string())),
+        Some((address, hello)) if hello.node != own.node => Ok(Step::Wait(format!("{address} is founding it"))),
+        _ => Ok(Step::Found(members)),
+    }
+}

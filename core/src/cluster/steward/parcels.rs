@@ -1,0 +1,117 @@
+//! When a parcel is carried out, and when it is answered.
+
+use super::Steward;
+use crate::catalog::Id;
+use crate::cluster::wire::{Answer, Envelope, Frame, Reply, Request};
+use crate::cluster::{Link, NodeId};
+use crate::encoding;
+use crate::replica::{GroupId, HasEntries, Laden, Machine, Op, Taken};
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+
+pub(super) struct Parcel {
+    from: NodeId,
+    envelope: Envelope,
+    requests: Vec<Request>,
+}
+
+impl Parcel {
+    pub fn open(from: NodeId, envelope: Envelope, requests: &[u8]) -> postcard::Result<Parcel> {
+        Ok(Parcel { from, envelope, requests: postcard::from_bytes::<Laden<_>>(requests)?.unpack() })
+    }
+}
+
+/// The reply to a parcel. It is sent when it is dropped, so whatever it waits for simply holds on to it.
+pub(super) struct Owed {
+    pub from: NodeId,
+    pub envelope: Envelope,
+    pub reply: Reply,
+    /// A queue whose adapter's state is the answer, as of the parcel's commit.
+    pub state_of: Option<Id>,
+    /// `None` while it must not be sent.
+    link: Option<Link>,
+}
+
+impl Drop for Owed {
+    fn drop(&mut self) {
+        if let Some(link) = &self.link {
+            let (group, number) = (self.envelope.group.map(|(group, _)| group), self.envelope.number);
+            link.send(encoding::to_bytes(&Frame::Reply { group, number, reply: std::mem::take(&mut self.reply) }));
+        }
+    }
+}
+
+impl Wake for Owed {
+    fn wake(self: Arc<Self>) {}
+}
+
+impl Steward<'_> {
+    pub(super) fn accept(&mut self, parcel: Parcel) {
+        let lane = (parcel.from, parcel.envelope.group.map(|(group, _)| group));
+        if self.early.contains_key(&lane) || parcel.envelope.definitions > self.cluster.definitions.get() {
+            self.early.entry(lane).or_default().push_back(parcel);
+        } else {
+            self.carry_out(parcel);
+        }
+    }
+
+    pub(super) fn take_early_parcels(&mut self) {
+        std::mem::take(&mut self.early).into_values().flatten().for_each(|parcel| self.accept(parcel));
+    }
+
+    fn carry_out(&mut self, Parcel { from, envelope, requests }: Parcel) {
+        let owed = Owed { from, envelope, reply: Reply::default(), state_of: None, link: None };
+        match envelope.group {
+            Some((group, reign)) if self.reign(group).and_then(|own| own.serving()) == Some(reign) => {
+                self.carry_out_in(group, requests, owed);
+            }
+            // Its sender will hear of the new reign, and send it there.
+            Some(_) => {}
+            None => self.carry_out_here(requests, owed),
+        }
+    }
+
+    fn carry_out_here(&mut self, requests: Vec<Request>, mut owed: Owed) {
+        owed.link = self.peers.get(&owed.from).map(|peer| peer.link.clone());
+        let mut owed = Some(owed);
+        for request in requests {
+            owed = owed.and_then(|owed| self.serve_node(request, owed));
+        }
+        // A backlog that outruns the disk holds its publishers back, wherever they are.
+        if let Some(owed) = owed.filter(|_| self.node.log.is_congested()) {
+            self.node.log.sync_to(self.node.log.end(), &Waker::from(Arc::new(owed)));
+        }
+    }
+
+    fn carry_out_in(&mut self, group: GroupId, requests: Vec<Request>, mut owed: Owed) {
+        let Envelope { run, number, .. } = owed.envelope;
+        let known = self.reign(group).and_then(|reign| reign.taken.get(&owed.from).copied());
+        let mut taken = known.filter(|taken| taken.run == run).unwrap_or(Taken { run, ..Taken::default() });
+        for mut request in requests {
+            if number > taken.last || !request.counts_once() {
+                self.serve(request, &mut owed);
+            } else if number <= taken.last_refused {
+                // Which of them it was is not recorded, and a message that is wrongly refused is only sent again.
+                request.for_each_entry(&mut |entry| owed.reply.refused.push(entry.sequence));
+            }
+        }
+        taken.last = taken.last.max(number);
+        if !owed.reply.refused.is_empty() {
+            taken.last_refused = taken.last_refused.max(number);
+        }
+        self.cluster.journal(group, Op::Took(owed.from, taken));
+        if let Some(reign) = self.reign(group) {
+            reign.taken.insert(owed.from, taken);
+            reign.owed.push(owed);
+        }
+    }
+
+    /// Sends a reply whose parcel is committed.
+    pub(super) fn pay(&self, mut owed: Owed, index: u64, machine: &Machine) {
+        if let Some(queue) = owed.state_of {
+            let state = machine.queues.get(&queue).map(|replica| replica.state.clone());
+            owed.reply.answer = Answer::State(state.into_iter().flatten().collect());
+        }
+        (owed.reply.index, owed.link) = (index, self.peers.get(&owed.from).map(|peer| peer.link.clone()));
+    }
+}

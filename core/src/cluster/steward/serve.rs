@@ -1,0 +1,148 @@
+//! What each request does.
+
+use super::Steward;
+use super::parcels::Owed;
+use crate::catalog::{Edit, Id};
+use crate::clock::NEVER;
+use crate::cluster::Home;
+use crate::cluster::wire::{Answer, Reply, Request};
+use crate::publish::is_full;
+use crate::queue::{Entry, Queue, State};
+use crate::replica::{DEFINITIONS, Op, RETAINED};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+impl Steward<'_> {
+    /// The queue, if it runs here.
+    pub(super) fn queue(&self, id: Id) -> Option<Arc<Queue>> {
+        self.cluster.queues.get(&id).map(|queue| queue.clone()).filter(|queue| queue.runs_here())
+    }
+
+    fn with_queue(&self, id: Id, work: impl FnOnce(&Arc<Queue>) -> Answer) -> Answer {
+        self.queue(id).map_or(Answer::Gone, |queue| work(&queue))
+    }
+
+    /// Serves a request to a queue or a group.
+    pub(super) fn serve(&mut self, request: Request, owed: &mut Owed) {
+        let (cluster, from) = (self.cluster, owed.from);
+        let group = owed.envelope.group.map(|(group, _)| group);
+        let journal = |op| group.into_iter().zip(Some(op)).for_each(|(group, op)| cluster.journal(group, op));
+        match request {
+            Request::Deposit { queue, mut entries, may_refuse } => {
+                if let Some(queue) = self.queue(queue) {
+                    self.localise(&mut entries, owed);
+                    queue.enqueue(&mut entries, may_refuse.then_some(&mut owed.reply.refused), self.node.clock.now());
+                    self.node.agenda.note_traffic();
+                }
+            }
+            Request::Offer(queue, mut entries) => {
+                self.localise(&mut entries, owed);
+                owed.reply.answer = self.with_queue(queue, |queue| {
+                    let fitting = entries.into_iter().take_while(|entry| !is_full(queue, entry.body_size));
+                    Answer::Count(
+                        fitting.map(|entry| queue.enqueue(&mut vec![entry], None, self.node.clock.now())).count()
+                            as u64,
+                    )
+                });
+            }
+            Request::Touch(queue) => owed.reply.answer = self.with_queue(queue, Queue::touch_here),
+            Request::Purge(queue) => {
+                owed.reply.answer = self.with_queue(queue, |queue| Answer::Count(queue.run(State::purge).0))
+            }
+            Request::Delete(queue, only) => {
+                owed.reply.answer = self.with_queue(queue, |queue| {
+                    let answer = queue.delete_here(only);
+                    queue.vhost.reap(queue);
+                    answer
+                });
+            }
+            Request::Release(queue) => drop(self.queue(queue).map(|queue| queue.run(State::release_all))),
+            Request::SetState { queue, key, value } if self.queue(queue).is_some() => {
+                journal(Op::State { queue, key, value })
+            }
+            Request::State(queue) => owed.state_of = Some(queue),
+
+            Request::Attach(attach) => owed.reply.answer = self.attach(from, *attach),
+            Request::Credit { relay, prefetch } => self.grant_credit((from, relay), prefetch),
+            Request::Settle { queue, settlements } => self.settle(from, queue, settlements),
+            Request::Sent { relay, below } => self.ack_below((from, relay), below),
+            Request::Stop { relay, unsent_from, unsubscribes } => self.stop((from, relay), unsent_from, unsubscribes),
+
+            Request::Retain(vhost, entry) => {
+                let key = entry.message.as_ref().map(|message| message.key().to_vec()).unwrap_or_default();
+                let entry = (entry.body_size > 0).then_some(Entry { retained: true, ..entry });
+                journal(Op::Retain { vhost, key, entry });
+            }
+            Request::Define(edits) => edits.into_iter().map(Op::Edit).for_each(journal),
+            Request::Revise(edit) => journal(Op::Revise(edit)),
+            Request::DropUnused(vhost, name) => {
+                let exchange = self.broker.vhost_by_id(vhost).and_then(|vhost| vhost.find_exchange(&name));
+                let unused = exchange.filter(|exchange| exchange.spec.auto_delete && exchange.route_count() == 0);
+                unused
+                    .into_iter()
+                    .for_each(|exchange| cluster.journal(DEFINITIONS, Op::Edit(Edit::remove(exchange.id))));
+            }
+            _ => {}
+        }
+    }
+
+    /// Deadlines count by this node's clock from here on. All that a group holds is durable, persistent or not.
+    fn localise(&self, entries: &mut [Entry], owed: &Owed) {
+        let (shift, is_replicated) =
+            (self.node.clock.now().wrapping_sub(owed.envelope.sent_at), owed.envelope.group.is_some());
+        for entry in entries {
+            entry.durable |= is_replicated;
+            if entry.deadline != NEVER {
+                entry.deadline = entry.deadline.saturating_add_signed(shift as i64);
+            }
+        }
+    }
+
+    /// Serves a request to the node itself, and gives the reply back unless that has to wait for something.
+    pub(super) fn serve_node(&mut self, request: Request, mut owed: Owed) -> Option<Owed> {
+        let (cluster, from) = (self.cluster, owed.from);
+        match request {
+            Request::Notice(notice) => {
+                if self.broker.heed(from, notice) {
+                    cluster.spread_before(owed, self.node);
+                    return None;
+                }
+            }
+            Request::Delete(..) => {
+                self.serve(request, &mut owed);
+                cluster.spread_before(owed, self.node);
+                return None;
+            }
+            Request::Introduced => self.peers.get_mut(&from).into_iter().for_each(|peer| peer.is_introduced = true),
+            Request::IsHeld(vhost, name) if self.node.holds.is_contested(vhost, name.clone()) => {
+                owed.reply.answer = Answer::InUse
+            }
+            Request::Claim { vhost, client_id, user } => {
+                let Some(vhost) = self.broker.vhost_by_id(vhost) else { return Some(owed) };
+                vhost.claims.yield_to(&client_id, &user, from < self.me(), move |answer| {
+                    let mut owed = owed;
+                    owed.reply.answer = answer;
+                });
+                return None;
+            }
+            Request::Claims(vhost, claims) => {
+                self.broker.vhost_by_id(vhost).iter().for_each(|vhost| vhost.claims.yield_older(&claims))
+            }
+            Request::LastRetained => {
+                let home = Home::Group(RETAINED);
+                let is_idle = cluster.outlet(home).is_none_or(|outlet| outlet.is_idle());
+                owed.reply.index = cluster.last_retained.load(SeqCst);
+                if !is_idle {
+                    let then = move |reply: Option<Reply>| {
+                        let mut owed = owed;
+                        owed.reply.index = reply.map_or(owed.reply.index, |reply| reply.index);
+                    };
+                    cluster.post(home, Vec::new(), Some(Box::new(then)), self.node);
+                    return None;
+                }
+            }
+            _ => self.serve(request, &mut owed),
+        }
+        Some(owed)
+    }
+}

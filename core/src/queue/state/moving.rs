@@ -1,0 +1,68 @@
+//! What a queue does when it, or one of its consumers, moves between the nodes of a cluster.
+
+use super::{State, Unsettled};
+use crate::MessageId;
+use crate::clock::{Millis, NEVER};
+use crate::queue::consumers::ConsumerKey;
+use crate::queue::effects::{Change, Effects};
+use crate::queue::entry::{Entry, deadline_after};
+
+impl State {
+    pub fn is_unused(&self) -> bool {
+        self.consumers.count() == 0
+    }
+
+    /// Keeps it from expiring before `time`.
+    pub fn spare_until(&mut self, time: Millis) {
+        self.unused_since = self.unused_since.max(time.saturating_sub(self.rules.expires.unwrap_or(time)));
+    }
+
+    /// The changes that mark what is unsettled as delivered before.
+    pub fn delivered(&self) -> Vec<Change> {
+        let as_returned = |Entry { lane, sequence, returns, .. }: &Entry| Change::Returned {
+            lane: *lane,
+            sequence: *sequence,
+            returns: *returns,
+            held_until: 0,
+        };
+        self.unsettled.values().map(|unsettled| as_returned(&unsettled.entry)).collect()
+    }
+
+    /// Makes messages that a consumer got from an earlier home its own again. Returns a receipt for each that was
+    /// still waiting, in memory.
+    pub fn reclaim(
+        &mut self,
+        key: ConsumerKey,
+        held: impl Iterator<Item = MessageId>,
+        now: Millis,
+    ) -> Vec<Option<u64>> {
+        let timeout = self.consumers.all[key].terms.timeout;
+        let times_out_at = if timeout == 0 { NEVER } else { deadline_after(now, timeout) };
+        let reclaim = |id| {
+            let entry = Entry { redelivered: true, ..self.find_waiting(id, true).ok()?? };
+            self.aside_resident += entry.resident();
+            self.consumers.all[key].owed += 1;
+            self.timeout_due = self.timeout_due.min(times_out_at);
+            self.unsettled.push(self.next_receipt, Unsettled { entry, consumer: key, times_out_at });
+            self.next_receipt += 1;
+            Some(self.next_receipt - 1)
+        };
+        held.map(reclaim).collect()
+    }
+
+    /// Puts deliveries back as if they had not been made. Each receipt comes with whether its message has been sent.
+    pub fn give_back(&mut self, receipts: impl Iterator<Item = (u64, bool)>, now: Millis, effects: &mut Effects) {
+        for (receipt, redelivered) in receipts {
+            let Some(Unsettled { entry, consumer, .. }) = self.unsettled.remove(receipt) else { continue };
+            self.aside_resident -= entry.resident();
+            self.consumers.all[consumer].owed -= 1;
+            self.consumers.review(consumer);
+            if redelivered && entry.durable {
+                let Entry { lane, sequence, returns, .. } = entry;
+                effects.changes.push(Change::Returned { lane, sequence, returns, held_until: 0 });
+            }
+            self.ready.restore(Entry { redelivered, ..entry });
+        }
+        self.advance(now, effects);
+    }
+}
