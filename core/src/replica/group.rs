@@ -79,10 +79,9 @@ impl Group {
         self.write(GroupRecord::Cut(index), node);
     }
 
+    /// Only a checkpoint records it, since only that has the state which takes the entries' place.
     pub fn purge(&self, up_to: Stamp, node: &Node) {
-        let mut entries = self.entries.lock();
-        entries.purge(up_to);
-        self.write(GroupRecord::Purged(up_to), node);
+        self.entries.lock().purge(up_to);
         node.untidiness.note_garbage();
     }
 
@@ -142,8 +141,8 @@ impl Group {
             (node.log.end(), entries.clone())
         };
         let oldest = entries.slots.iter().map(|slot| slot.oldest).min().unwrap_or(Position::MAX);
-        write(as_of, Record::Group(self.id, GroupRecord::Indexed(entries)));
         write(as_of, Record::Group(self.id, GroupRecord::Installed(self.image(&machine, node, roots))));
+        write(as_of, Record::Group(self.id, GroupRecord::Indexed(entries)));
         if self.transfers.load(SeqCst) > 0 { 0 } else { oldest }
     }
 }

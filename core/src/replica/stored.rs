@@ -23,8 +23,7 @@ pub(crate) enum GroupRecord<'a> {
     Appended(Stamp, Contents<'a>, Vec<Location>),
     /// The entries from this index on are void.
     Cut(u64),
-    Purged(Stamp),
-    /// Replaces the state.
+    /// Replaces the state, and purges the entries that are in it.
     Installed(Image),
     /// Replaces the entries.
     Indexed(Entries),
@@ -61,8 +60,11 @@ impl Groups {
             GroupRecord::Committed(stamp) => entries.committed = stamp,
             GroupRecord::Appended(stamp, _, messages) => entries.push(Slot::new(stamp, at, &messages, None)),
             GroupRecord::Cut(index) => entries.cut_from(index),
-            GroupRecord::Purged(stamp) => entries.purge(stamp),
-            GroupRecord::Installed(image) => *machine = Machine::from_image(image, read)?,
+
+            GroupRecord::Installed(image) => {
+                image.head.applied.into_iter().for_each(|applied| entries.purge(applied));
+                *machine = Machine::from_image(image, read)?;
+            }
             GroupRecord::Indexed(index) => *entries = index,
         }
         Ok(())
@@ -103,7 +105,7 @@ impl Groups {
     pub fn write(&self, log: &Log, now: crate::Millis) {
         for (id, (entries, machine)) in (0..).zip(&self.0) {
             let image = machine.image(now, &mut Default::default());
-            for record in [GroupRecord::Indexed(entries.clone()), GroupRecord::Installed(image)] {
+            for record in [GroupRecord::Installed(image), GroupRecord::Indexed(entries.clone())] {
                 log.append().change(&encoding::to_bytes(&crate::catalog::Record::Group(id, record)));
             }
         }

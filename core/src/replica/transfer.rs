@@ -161,7 +161,8 @@ impl Incoming {
             retained.take_over(&machine.retained.insert(vhost, retained.clone()).unwrap_or_default());
         }
         *current = machine;
-        let _in_order = group.entries.lock();
+        let mut entries = group.entries.lock();
+        image.head.applied.into_iter().for_each(|applied| entries.purge(applied));
         group.write(GroupRecord::Installed(image), node).twin().end()
     }
 }
