@@ -7,6 +7,7 @@ mod access;
 mod amqp;
 mod api;
 mod cli;
+mod cluster;
 mod console;
 mod cross;
 mod durability;

@@ -11,12 +11,17 @@ use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+type Addresses = BTreeMap<String, SocketAddr>;
+/// Ends when the broker is ready, or with `None` when it has stopped.
+type Starting = thread::JoinHandle<Option<Addresses>>;
+
 /// The real binary, on free ports and with its own data. It is killed when this is dropped.
 pub struct Broker {
     launch: Launch,
     process: Child,
-    addresses: BTreeMap<String, SocketAddr>,
-    _companions: Companions,
+    starting: Option<Starting>,
+    addresses: Addresses,
+    companions: Companions,
 }
 
 impl Broker {
@@ -27,27 +32,49 @@ impl Broker {
 
     /// The error is the log of a broker that did not start.
     pub(super) fn launch(launch: Launch) -> Result<Broker, String> {
-        let (launch, _companions) = Companions::start(launch);
-        let process = launch.command().spawn().unwrap();
-        let mut broker = Broker { launch, process, addresses: BTreeMap::new(), _companions };
-        broker.read_start_up_lines()?;
+        let (launch, companions) = Companions::start(launch);
+        let mut broker = Broker::spawn(launch);
+        broker.companions = companions;
+        broker.finish_starting()?;
         Ok(broker)
     }
 
-    fn read_start_up_lines(&mut self) -> Result<(), String> {
-        for line in BufReader::new(self.process.stdout.take().unwrap()).lines() {
-            let line = line.unwrap();
-            if line.starts_with("Ready") {
-                return Ok(());
-            }
-            if let Some((name, address)) = line.trim().split_once(' ')
-                && let Ok(address) = address.trim().parse()
-            {
-                self.addresses.insert(name.into(), address);
-            }
+    pub(super) fn spawn(launch: Launch) -> Broker {
+        let (process, starting) = run(&launch);
+        Broker {
+            launch,
+            process,
+            starting: Some(starting),
+            addresses: BTreeMap::new(),
+            companions: Companions::default(),
         }
-        assert!(!self.wait().success(), "the broker stopped at once, but reported success");
-        Err(self.log())
+    }
+
+    fn finish_starting(&mut self) -> Result<(), String> {
+        match self.starting.take().map(|starting| starting.join().unwrap()) {
+            Some(Some(addresses)) => self.addresses = addresses,
+            Some(None) => {
+                assert!(!self.wait().success(), "the broker stopped at once, but reported success");
+                return Err(self.log());
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Whether it has neither become ready nor stopped.
+    pub fn is_starting(&self) -> bool {
+        self.starting.as_ref().is_some_and(|starting| !starting.is_finished())
+    }
+
+    /// Waits until one that was only spawned serves.
+    pub async fn ready(&mut self) {
+        eventually("the broker is ready", async || !self.is_starting()).await;
+        assert!(self.finish_starting().is_ok(), "the broker did not start");
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.try_wait().unwrap().is_none()
     }
 
     /// The names of its listeners, sorted.
@@ -101,6 +128,11 @@ impl Broker {
         String::from_utf8_lossy(&fs::read(self.launch.log_path()).unwrap()).into()
     }
 
+    /// Waits until its log has this text.
+    pub async fn logs(&self, text: &str) {
+        eventually(&format!("the log says {text:?}"), async || self.log().contains(text)).await;
+    }
+
     /// Sends a signal, and returns at once.
     pub fn signal(&self, signal: Signal) {
         kill_process(self.pid(), signal).unwrap();
@@ -148,12 +180,40 @@ impl Broker {
 
     /// Starts again on the same data, after a clean stop if it still runs. The ports are new.
     pub fn restart(&mut self) {
-        if self.process.try_wait().unwrap().is_none() {
+        self.respawn();
+        assert!(self.finish_starting().is_ok(), "the broker did not start again");
+    }
+
+    /// Like `restart`, but does not wait until it is [`ready`](Broker::ready).
+    pub fn respawn(&mut self) {
+        if self.is_running() {
             self.terminate();
         }
-        self.process = self.launch.command().spawn().unwrap();
-        assert!(self.read_start_up_lines().is_ok(), "the broker did not start again");
+        let (process, starting) = run(&self.launch);
+        (self.process, self.starting) = (process, Some(starting));
     }
+}
+
+fn run(launch: &Launch) -> (Child, Starting) {
+    let mut process = launch.command().spawn().unwrap();
+    let output = BufReader::new(process.stdout.take().unwrap());
+    (process, thread::spawn(|| read_start_up_lines(output)))
+}
+
+fn read_start_up_lines(output: impl BufRead) -> Option<Addresses> {
+    let mut addresses = Addresses::new();
+    for line in output.lines() {
+        let line = line.unwrap();
+        if line.starts_with("Ready") {
+            return Some(addresses);
+        }
+        if let Some((name, address)) = line.trim().split_once(' ')
+            && let Ok(address) = address.trim().parse()
+        {
+            addresses.insert(name.into(), address);
+        }
+    }
+    None
 }
 
 impl Drop for Broker {

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
-const LISTENERS: [&str; 6] = ["AMQP", "MQTT", "STOMP", "WEB_MQTT", "WEB_STOMP", "HTTP"];
+pub(super) const LISTENERS: [&str; 6] = ["AMQP", "MQTT", "STOMP", "WEB_MQTT", "WEB_STOMP", "HTTP"];
+/// What the nodes of a cluster know each other by.
+pub const SECRET: &str = "the secret of the tests";
 
 /// A command line, and a temporary folder for the broker's data, configuration and log.
 pub struct Launch {
@@ -57,6 +59,17 @@ impl Launch {
         Broker::launch(self).unwrap_or_else(|log| panic!("the broker did not start:\n{log}"))
     }
 
+    /// Starts the broker, and returns at once. It has addresses when it is [`Broker::ready`].
+    pub fn spawn(self) -> Broker {
+        Broker::spawn(self)
+    }
+
+    /// Makes it a node of a cluster.
+    pub fn member(self, listen: &str, peers: &[String]) -> Launch {
+        let launch = self.env("TRIVIUM_CLUSTER_LISTEN", listen).env("TRIVIUM_CLUSTER_PEERS", &peers.join(","));
+        launch.env("TRIVIUM_CLUSTER_SECRET", SECRET)
+    }
+
     /// Expects the broker to refuse to start, and returns what it said.
     pub fn refusal(self) -> String {
         Broker::launch(self).err().expect("the broker started")
@@ -68,7 +81,8 @@ impl Launch {
 
     pub(super) fn command(&self) -> Command {
         let log = fs::File::options().create(true).append(true).open(self.log_path()).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_trivium"));
+        let binary = std::env::var_os("TRIVIUM_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_trivium").into());
+        let mut command = Command::new(binary);
         command.env_clear().env("TRIVIUM_DATA_DIR", self.data_dir()).envs(self.variables.iter().cloned());
         command.args(&self.arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log);
         command

@@ -1,11 +1,14 @@
 //! Starts the real binary for a test, and waits for things without sleeping for a guessed time.
 
 mod broker;
+mod cluster;
 mod companions;
 mod launch;
+mod proxy;
 
 pub use broker::Broker;
-pub use launch::Launch;
+pub use cluster::Cluster;
+pub use launch::{Launch, SECRET};
 
 use std::time::Duration;
 

@@ -1,0 +1,3 @@
+//! Several nodes as one broker, in good times and bad.
+
+mod links;
