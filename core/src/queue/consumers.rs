@@ -6,7 +6,8 @@ use super::hand::{Hand, Needs};
 use crate::{AckMode, CancelReason, Qos};
 use serde::{Deserialize, Serialize};
 use slab::Slab;
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, VecDeque};
 use std::task::Waker;
 use std::vec::Drain;
 
@@ -53,7 +54,7 @@ pub(super) struct Consumer {
     /// Its channel has no credit left.
     pub is_paused: bool,
     pub standing: Standing,
-    in_turn: bool,
+    turn: Turn,
     /// Orders consumers by arrival.
     seniority: u32,
 }
@@ -67,7 +68,31 @@ pub(super) enum Standing {
     Left,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Turn {
+    Out,
+    In,
+    /// Out, but still listed, since finding it would take a search.
+    Lapsed,
+}
+
+/// For a queue with a single active consumer.
+#[derive(Debug)]
+struct Succession {
+    /// The only one that gets messages.
+    active: ConsumerKey,
+    heirs: BTreeSet<(Reverse<i32>, u32, ConsumerKey)>,
+}
+
 impl Consumer {
+    fn is_finished(&self) -> bool {
+        self.standing == Standing::Left && self.owed == 0 && self.turn == Turn::Out
+    }
+
+    fn as_heir(&self, key: ConsumerKey) -> (Reverse<i32>, u32, ConsumerKey) {
+        (Reverse(self.terms.priority), self.seniority, key)
+    }
+
     #[inline]
     fn can_take(&self) -> bool {
         self.hand.has_room()
@@ -93,12 +118,13 @@ pub(super) struct Consumers {
     pub all: Slab<Consumer>,
     /// Those who can take more, the highest priority first, and within one priority in turn.
     turns: VecDeque<ConsumerKey>,
+    /// How many of the turns have lapsed: never the first, and at most about half.
+    lapsed: u32,
     /// Subscribed, and no getter.
     count: u32,
     arrivals: u32,
     pub has_exclusive: bool,
-    /// The only one that gets messages, on a queue with a single active consumer.
-    active: Option<u32>,
+    succession: Option<Box<Succession>>,
 }
 
 impl Consumers {
@@ -107,7 +133,7 @@ impl Consumers {
     }
 
     pub fn is_active(&self, key: ConsumerKey) -> bool {
-        self.active.is_none_or(|active| active == key as u32)
+        self.succession.as_ref().is_none_or(|succession| succession.active == key)
     }
 
     pub fn subscribed(&self) -> Vec<ConsumerKey> {
@@ -122,7 +148,7 @@ impl Consumers {
     /// A getter that waited for a page must hear of it even if all in it had expired.
     pub fn wake_getters(&self, effects: &mut Effects) {
         let waiting = self.turns.iter().map(|key| &self.all[*key]).take_while(|consumer| consumer.terms.is_getter);
-        effects.wake.extend(waiting.map(|getter| getter.waker.clone()));
+        effects.wake.extend(waiting.filter(|getter| getter.turn == Turn::In).map(|getter| getter.waker.clone()));
     }
 
     pub fn add(&mut self, terms: Terms, origin: Origin, waker: Waker, single_active: bool) -> ConsumerKey {
@@ -140,13 +166,16 @@ impl Consumers {
             owed: 0,
             is_paused: false,
             standing,
-            in_turn: false,
+            turn: Turn::Out,
             seniority,
         });
         if !terms.is_getter {
             self.count += 1;
             self.has_exclusive = terms.exclusive;
-            self.active = self.active.or(single_active.then_some(key as u32));
+            match &mut self.succession {
+                Some(succession) => drop(succession.heirs.insert(self.all[key].as_heir(key))),
+                none => *none = single_active.then(|| Succession { active: key, heirs: BTreeSet::new() }.into()),
+            }
         }
         self.review(key);
         key
@@ -159,12 +188,16 @@ impl Consumers {
             self.count -= 1;
             self.has_exclusive = false;
         }
+        if let Some(succession) = &mut self.succession {
+            succession.heirs.remove(&consumer.as_heir(key));
+        }
         let hand = self.empty_hand(key);
-        if self.active == Some(key as u32) {
-            let waiting = self.all.iter().filter(|(_, c)| c.standing == Standing::Subscribed && !c.terms.is_getter);
-            let heir = waiting.min_by_key(|(_, c)| (-i64::from(c.terms.priority), c.seniority)).map(|(key, _)| key);
-            self.active = heir.map(|key| key as u32);
-            heir.into_iter().for_each(|key| self.review(key));
+        if let Some(mut succession) = self.succession.take_if(|succession| succession.active == key)
+            && let Some((.., heir)) = succession.heirs.pop_first()
+        {
+            succession.active = heir;
+            self.succession = Some(succession);
+            self.review(heir);
         }
         hand
     }
@@ -182,22 +215,38 @@ impl Consumers {
         let is_active = self.is_active(key);
         let consumer = &mut self.all[key];
         let belongs = (is_active || consumer.terms.is_getter) && consumer.can_take();
-        let is_finished = consumer.standing == Standing::Left && consumer.owed == 0;
-        match (std::mem::replace(&mut consumer.in_turn, belongs), belongs) {
-            (false, true) => self.line_up(key),
-            (true, false) => self.leave_turns(key),
+        match (consumer.turn, belongs) {
+            (Turn::Out, true) => {
+                consumer.turn = Turn::In;
+                self.line_up(key);
+            }
+            (Turn::Lapsed, true) => (consumer.turn, self.lapsed) = (Turn::In, self.lapsed - 1),
+            (Turn::In, false) => {
+                (consumer.turn, self.lapsed) = (Turn::Lapsed, self.lapsed + 1);
+                self.drop_lapsed();
+            }
+            _ if consumer.is_finished() => drop(self.all.remove(key)),
             _ => {}
-        }
-        if is_finished {
-            self.all.remove(key);
         }
     }
 
-    /// Consumers mostly leave in the order in which they stand, which takes no search.
-    fn leave_turns(&mut self, key: ConsumerKey) {
-        if let Some(place) = self.turns.iter().position(|other| *other == key) {
-            self.turns.remove(place);
+    fn drop_lapsed(&mut self) {
+        let Consumers { all, turns, lapsed, .. } = self;
+        let are_many = 2 * *lapsed as usize >= turns.len();
+        let mut drop_if_lapsed = |key: ConsumerKey| {
+            let has_lapsed = all[key].turn == Turn::Lapsed;
+            if has_lapsed {
+                (all[key].turn, *lapsed) = (Turn::Out, *lapsed - 1);
+                if all[key].is_finished() {
+                    all.remove(key);
+                }
+            }
+            has_lapsed
+        };
+        if are_many {
+            turns.retain(|key| !drop_if_lapsed(*key));
         }
+        while turns.pop_front_if(|key| drop_if_lapsed(*key)).is_some() {}
     }
 
     #[inline]
@@ -255,11 +304,14 @@ impl Consumers {
     fn end_turn(&mut self, key: ConsumerKey) {
         let consumer = &mut self.all[key];
         if !consumer.can_take() {
-            consumer.in_turn = false;
+            consumer.turn = Turn::Out;
             self.turns.pop_front();
         } else if self.turns.len() > 1 {
             self.turns.pop_front();
             self.line_up(key);
+        }
+        if self.lapsed > 0 {
+            self.drop_lapsed();
         }
     }
 }

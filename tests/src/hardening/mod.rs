@@ -1,6 +1,7 @@
 //! Clients that misbehave harm nobody else, and grow the broker only so far.
 
 mod ceiling;
+mod consumers;
 mod crowds;
 mod deaf_clients;
 mod quotas;
