@@ -4,12 +4,16 @@
 
 use super::{Query, Route};
 use crate::arguments::{Arguments, Invalid};
+use crate::catalog::Id;
+use foldhash::HashMap;
 use siphasher::sip::SipHasher13;
 use std::sync::Arc;
 
 pub(super) struct HashRouter {
     input: Input,
     bound: Vec<Share>,
+    /// Where each route is in `bound`.
+    places: HashMap<Id, usize>,
 }
 
 #[derive(Clone)]
@@ -49,7 +53,7 @@ impl HashRouter {
             (None, Some(property)) => Input::Property(property),
             _ => return Err(Invalid::new("hash-header", "hash-header and hash-property are mutually exclusive")),
         };
-        Ok(HashRouter { input, bound: Vec::new() })
+        Ok(HashRouter { input, bound: Vec::new(), places: HashMap::default() })
     }
 
     /// A binding's key is its weight.
@@ -61,9 +65,11 @@ impl HashRouter {
     pub fn set(&mut self, route: &Arc<Route>, is_present: bool) {
         if is_present {
             let weight = HashRouter::weight(&route.key).unwrap_or(1).into();
+            self.places.insert(route.id, self.bound.len());
             self.bound.push(Share { route: route.clone(), name_hash: hash(route.target.name().as_bytes()), weight });
-        } else {
-            self.bound.retain(|share| share.route.id != route.id);
+        } else if let Some(place) = self.places.remove(&route.id) {
+            self.bound.swap_remove(place);
+            self.places.extend(self.bound.get(place).map(|moved| (moved.route.id, place)));
         }
     }
 
@@ -82,11 +88,18 @@ impl HashRouter {
             Input::Property(Property::CorrelationId) => text(&query.properties().correlation_id),
             Input::Property(Property::Timestamp) => hash(&query.properties().timestamp.unwrap_or(0).to_le_bytes()),
         };
-        let lots = self.bound.iter().map(|share| {
+        let (mut best, mut winner) = (f64::NEG_INFINITY, self.bound.first()?);
+        for share in &self.bound {
             let product = u128::from(input ^ share.name_hash) * u128::from(share.name_hash.rotate_left(32) | 1);
-            let uniform = (product as u64 ^ (product >> 64) as u64) as f64 / u64::MAX as f64;
-            (uniform.ln() / share.weight, &share.route)
-        });
-        lots.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, route)| route)
+            let uniform = ((product as u64 ^ (product >> 64) as u64) >> 1) as i64 as f64 * (1.0 / i64::MAX as f64);
+            // ln x is at most x - 1, which rules out nearly all without a logarithm.
+            if uniform - 1.0 > best * share.weight
+                && let lot = uniform.ln() / share.weight
+                && lot > best
+            {
+                (best, winner) = (lot, share);
+            }
+        }
+        Some(&winner.route)
     }
 }

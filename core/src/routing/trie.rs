@@ -50,7 +50,7 @@ pub struct TopicTrie<T> {
 
 #[derive(Debug)]
 struct Node<T> {
-    words: HashMap<Box<[u8]>, NodeId>,
+    words: Words,
     one: NodeId,
     many: NodeId,
     /// Reached by `#`, so it stays active for every further level.
@@ -58,35 +58,70 @@ struct Node<T> {
     value: Option<T>,
 }
 
-impl<T> Node<T> {
-    fn new(repeats: bool) -> Self {
-        Node { words: HashMap::default(), one: NO_CHILD, many: NO_CHILD, repeats, value: None }
+/// A node's children by their words. Most nodes have none or one, which takes no table and no hash.
+#[derive(Debug)]
+enum Words {
+    None,
+    Only(Box<[u8]>, NodeId),
+    Several(Box<HashMap<Box<[u8]>, NodeId>>),
+}
+
+impl Words {
+    #[inline(always)]
+    fn get(&self, word: &[u8]) -> NodeId {
+        match self {
+            Words::Only(only, child) if **only == *word => *child,
+            Words::Several(all) => all.get(word).copied().unwrap_or(NO_CHILD),
+            _ => NO_CHILD,
+        }
     }
 
-    #[inline]
-    fn word(&self, word: &[u8]) -> NodeId {
-        if self.words.is_empty() { NO_CHILD } else { self.words.get(word).copied().unwrap_or(NO_CHILD) }
+    /// The word must be new.
+    fn add(&mut self, word: &[u8], child: NodeId) {
+        match self {
+            Words::None => *self = Words::Only(word.into(), child),
+            Words::Only(first, its_child) => {
+                let both = [(std::mem::take(first), *its_child), (word.into(), child)];
+                *self = Words::Several(HashMap::from_iter(both).into());
+            }
+            Words::Several(all) => drop(all.insert(word.into(), child)),
+        }
+    }
+
+    /// The word must be there.
+    fn remove(&mut self, word: &[u8]) {
+        match self {
+            Words::Several(all) if all.len() > 1 => drop(all.remove(word)),
+            _ => *self = Words::None,
+        }
+    }
+}
+
+impl<T> Node<T> {
+    fn new(repeats: bool) -> Self {
+        Node { words: Words::None, one: NO_CHILD, many: NO_CHILD, repeats, value: None }
     }
 
     fn child(&self, part: Part<'_>) -> Option<NodeId> {
-        match part {
-            Part::Word(word) => self.words.get(word).copied(),
-            Part::One => Some(self.one).filter(|child| *child != NO_CHILD),
-            Part::Many => Some(self.many).filter(|child| *child != NO_CHILD),
-        }
+        let child = match part {
+            Part::Word(word) => self.words.get(word),
+            Part::One => self.one,
+            Part::Many => self.many,
+        };
+        Some(child).filter(|child| *child != NO_CHILD)
     }
 
     fn set_child(&mut self, part: Part<'_>, child: NodeId) {
         match part {
-            Part::Word(word) if child == NO_CHILD => drop(self.words.remove(word)),
-            Part::Word(word) => drop(self.words.insert(word.into(), child)),
+            Part::Word(word) if child == NO_CHILD => self.words.remove(word),
+            Part::Word(word) => self.words.add(word, child),
             Part::One => self.one = child,
             Part::Many => self.many = child,
         }
     }
 
     fn is_unused(&self) -> bool {
-        self.value.is_none() && self.words.is_empty() && self.one == NO_CHILD && self.many == NO_CHILD
+        self.value.is_none() && matches!(self.words, Words::None) && self.one == NO_CHILD && self.many == NO_CHILD
     }
 }
 
@@ -155,7 +190,7 @@ impl<T> TopicTrie<T> {
         while !has_second_root && self.node(at).many == NO_CHILD {
             let node = self.node(at);
             let Some(level) = levels.peek() else { return node.value.iter().for_each(visit) };
-            at = match (node.word(level), node.one) {
+            at = match (node.words.get(level), node.one) {
                 (NO_CHILD, NO_CHILD) => return,
                 (only, NO_CHILD) | (NO_CHILD, only) => only,
                 _ => break,
@@ -178,7 +213,7 @@ impl<T> TopicTrie<T> {
                     may_repeat = true;
                     self.activate(id, next);
                 }
-                for child in [node.word(level), node.one] {
+                for child in [node.words.get(level), node.one] {
                     if child != NO_CHILD {
                         self.activate(child, next);
                     }
