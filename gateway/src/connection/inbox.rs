@@ -15,8 +15,10 @@ const TIME_SLICE: Duration = Duration::from_micros(400);
 const READ_AHEAD: usize = 8 * 1024;
 /// A shorter tail is copied out of the buffer. With a longer one, the connection takes the buffer over.
 const LONG_TAIL: usize = 16 * 1024;
-/// A buffer that a huge frame has stretched past this is freed.
-const MAX_SPARE: usize = 4 * MAX_CHUNK;
+/// How a buffer grows for a huge frame. Each step copies all that has come, into memory that the kernel must clear.
+const GROWTH: usize = 4;
+/// A buffer that has been stretched past this is freed.
+const MAX_SPARE: usize = GROWTH * (LONG_TAIL + MAX_CHUNK);
 
 thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
 
@@ -66,6 +68,7 @@ impl Inbox {
         let wanted = if was_held_up { READ_AHEAD.saturating_sub(self.tail.len()) } else { self.chunk as usize };
 
         let mut buffer = self.take_buffer();
+        let wanted = make_room(&mut buffer, wanted);
         let taken = self.read(cx, transport, &mut buffer, wanted);
         let used = if is_paused || buffer.is_empty() { 0 } else { session.receive(&buffer, now, output) };
         self.keep_tail(buffer, used);
@@ -107,7 +110,6 @@ impl Inbox {
 
     /// After a short read tokio knows that the socket is drained, so the next poll asks for a wake with no system call.
     fn read(&mut self, cx: &mut Context<'_>, from: &mut impl Transport, buffer: &mut Vec<u8>, wanted: usize) -> usize {
-        buffer.reserve(wanted);
         let mut taken = 0;
         while taken < wanted && !self.has_ended {
             match from.poll_read(cx, buffer, wanted - taken) {
@@ -124,4 +126,12 @@ impl Inbox {
         // Halfway there, since the thread may only have been descheduled.
         self.chunk = self.chunk.midpoint(fitting.clamp(MIN_CHUNK as u64, MAX_CHUNK as u64) as u32);
     }
+}
+
+/// Returns how much of `wanted` there is room for. A buffer is filled before it grows.
+fn make_room(buffer: &mut Vec<u8>, wanted: usize) -> usize {
+    if wanted > 0 && buffer.len() == buffer.capacity() {
+        buffer.reserve_exact((GROWTH - 1) * buffer.len());
+    }
+    wanted.min(buffer.capacity() - buffer.len())
 }

@@ -7,6 +7,8 @@ use trivium_core::Client;
 
 /// The bytes that a connection's unfinished publishes may hold together, unless one message may be larger.
 const MAX_UNFINISHED: usize = 256 * 1024 * 1024;
+/// Once a body's announced size is at most this many times what has arrived, it gets all its room, and moves no more.
+const TRUSTED_FACTOR: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Content<'a> {
@@ -98,7 +100,11 @@ impl Assemblies {
             (FrameKind::Body, Some(size)) if (assembly.body.len() + frame.payload.len()) as u64 > size => {
                 return Err(Code::FrameError.because(format_args!("body is longer than the {size} bytes announced")));
             }
-            (FrameKind::Body, Some(_)) => {
+            (FrameKind::Body, Some(size)) => {
+                let arrived = assembly.body.len() + frame.payload.len();
+                if size <= arrived as u64 * TRUSTED_FACTOR {
+                    assembly.body.reserve_exact(size as usize - assembly.body.len());
+                }
                 assembly.body.extend_from_slice(frame.payload);
                 self.bytes += frame.payload.len();
             }
