@@ -16,18 +16,21 @@ mod resources;
 
 pub use definitions::import_file;
 
-use crate::transport::{Socket, origin};
+use crate::transport::{Filtered, Meter, Socket, origin};
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Router, middleware};
 use error::{ApiError, Result};
+use futures_util::{FutureExt, TryFutureExt};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use std::error::Error;
 use std::future::poll_fn;
+use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::task::Poll;
@@ -87,6 +90,7 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + '
 }
 
 pub struct Server {
+    broker: Broker,
     http: http1::Builder,
     routes: Router,
 }
@@ -101,7 +105,7 @@ impl Server {
             console: console::Console::default(),
             node,
             started: Instant::now(),
-            broker,
+            broker: broker.clone(),
             cluster,
             entrances,
         }));
@@ -112,21 +116,31 @@ impl Server {
             .merge(console::routes(&api))
             .method_not_allowed_fallback(async || ApiError::wrong_method())
             .with_state(api);
-        Server { http, routes: forgiving_a_last_slash(routes).layer(middleware::from_fn(browsers::guard)) }
+        Server { broker, http, routes: forgiving_a_last_slash(routes).layer(middleware::from_fn(browsers::guard)) }
     }
 
     /// Answers one connection's requests. Each has its [`Peer`] among its extensions.
     pub fn serve<S: Socket>(&self, socket: S, peer: Peer) -> impl Future + Send + use<S> {
         let routes = TowerToHyperService::new(self.routes.clone());
+        let (meter, address) = (Meter::start(self.broker.clone()), peer.address);
+        let socket = Filtered { socket, filter: meter.clone() };
         let answer = service_fn(move |mut request: Request<Incoming>| {
+            // Only heads are metered. A body is read after its login, and may be what frees memory.
+            meter.stop();
             let is_from_elsewhere = request
                 .headers()
                 .iter()
                 .any(|(name, value)| origin::is_from_elsewhere(name.as_str(), value.as_bytes()));
             request.extensions_mut().insert(Peer { is_local: peer.is_local && !is_from_elsewhere, ..peer.clone() });
-            routes.call(request)
+            let meter = meter.clone();
+            routes.call(request).inspect(move |_| meter.restart())
         });
-        self.http.serve_connection(TokioIo::new(socket), answer)
+        self.http.serve_connection(TokioIo::new(socket), answer).inspect_err(move |error| {
+            let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+            if let Some(why) = cause.filter(|cause| cause.kind() == io::ErrorKind::OutOfMemory) {
+                tracing::warn!(peer = %address, %why, "refused an HTTP request");
+            }
+        })
     }
 }
 

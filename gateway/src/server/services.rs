@@ -4,11 +4,10 @@
 
 use super::Tasks;
 use crate::transport::websocket::{self, Dialect};
-use crate::transport::{Plain, Socket};
+use crate::transport::{Meter, Plain, Socket};
 use crate::{connection, http, tls};
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -39,8 +38,8 @@ impl Services {
     }
 
     pub fn websocket<P: Protocol>(self, protocol: &Arc<P>, dialect: &'static Dialect) -> Service {
-        let patience = self.broker.settings().handshake_timeout;
-        self.serve(OverWebSocket { protocol: protocol.clone(), dialect, patience })
+        let broker = self.broker.clone();
+        self.serve(OverWebSocket { protocol: protocol.clone(), dialect, broker })
     }
 
     pub fn http(self) -> Service {
@@ -55,8 +54,9 @@ impl Services {
             let peer = Peer::new(address, entrance.clone());
             let Some(tls) = &tls else { return handler.start(socket, peer, &tasks) };
             let (acceptor, handler, others) = (tls.borrow().clone(), handler.clone(), tasks.clone());
+            let meter = Meter::start(broker.clone());
             tasks.spawn_until_stop(async move {
-                match timeout(patience, acceptor.accept(socket)).await {
+                match timeout(patience, acceptor.accept(socket, meter)).await {
                     Ok(Ok((socket, certificate_name))) => {
                         handler.start(socket, Peer { certificate_name, ..peer }, &others);
                     }
@@ -81,15 +81,16 @@ impl<P: Protocol> Handler for Direct<P> {
 struct OverWebSocket<P> {
     protocol: Arc<P>,
     dialect: &'static Dialect,
-    patience: Duration,
+    broker: Broker,
 }
 
 impl<P: Protocol> Handler for OverWebSocket<P> {
     fn start(&self, socket: impl Socket, peer: Peer, tasks: &Tasks) {
-        let OverWebSocket { dialect, patience, .. } = *self;
+        let (dialect, broker) = (self.dialect, self.broker.clone());
         let (protocol, address, others) = (self.protocol.clone(), peer.address, tasks.clone());
         tasks.spawn_until_stop(async move {
-            match timeout(patience, websocket::accept(socket, peer, dialect)).await {
+            match timeout(broker.settings().handshake_timeout, websocket::accept(socket, peer, dialect, &broker)).await
+            {
                 Ok(Some((socket, peer))) => others.spawn(connection::drive(protocol, socket, peer, others.clone())),
                 Ok(None) => {}
                 Err(_) => tracing::warn!(peer = %address, "the WebSocket handshake took too long"),

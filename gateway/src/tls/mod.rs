@@ -5,7 +5,7 @@ mod read_ahead;
 
 use crate::Error;
 use crate::config::{self, CertificateName, ClientCertificate};
-use crate::transport::Socket;
+use crate::transport::{Filtered, Meter, Socket};
 use read_ahead::ReadAhead;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
@@ -58,8 +58,10 @@ impl Acceptor {
     }
 
     /// Shakes hands, and returns the user that the client's certificate names, if it has one.
-    pub async fn accept(self, socket: TcpStream) -> io::Result<(impl Socket, Option<Arc<str>>)> {
-        let socket = Box::new(self.tls.accept(ReadAhead::new(socket)).await?);
+    pub async fn accept(self, socket: TcpStream, meter: Arc<Meter>) -> io::Result<(impl Socket, Option<Arc<str>>)> {
+        let socket = Filtered { socket: Filtered { socket, filter: ReadAhead::default() }, filter: meter.clone() };
+        let socket = Box::new(self.tls.accept(socket).await?);
+        meter.stop();
         let certificate = socket.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let user = certificate.and_then(|certificate| identity::user_of(certificate, self.user_from));
         Ok((socket, user.map(Into::into)))

@@ -1,16 +1,16 @@
 //! rustls asks its socket for 4 KiB at a time. This makes one system call for many of those.
 
-use std::io::{self, IoSlice};
+use crate::transport::{Filter, Socket};
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::io::ReadBuf;
 
 const CHUNK: usize = 64 * 1024;
 
 /// Unlike a `BufReader`, it has a buffer only while a burst lasts.
+#[derive(Default)]
 pub struct ReadAhead {
-    socket: TcpStream,
     ahead: Vec<u8>,
     taken: usize,
     /// Whether the last read got all that it had room for.
@@ -18,62 +18,36 @@ pub struct ReadAhead {
 }
 
 impl ReadAhead {
-    pub fn new(socket: TcpStream) -> ReadAhead {
-        ReadAhead { socket, ahead: Vec::new(), taken: 0, is_in_burst: false }
-    }
-
-    fn poll_refill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_refill(&mut self, socket: Pin<&mut impl Socket>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         self.taken = 0;
         self.ahead.clear();
         self.ahead.reserve_exact(CHUNK);
-        let read = tokio_util::io::poll_read_buf(Pin::new(&mut self.socket), cx, &mut self.ahead);
+        let read = tokio_util::io::poll_read_buf(socket, cx, &mut self.ahead);
         self.is_in_burst = self.ahead.len() >= CHUNK;
         read.map_ok(drop)
     }
 }
 
-impl AsyncRead for ReadAhead {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, into: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let this = self.get_mut();
-        let is_drained = this.taken == this.ahead.len();
-        if is_drained && !this.is_in_burst {
-            ready!(Pin::new(&mut this.socket).poll_read(cx, into))?;
-            this.is_in_burst = into.remaining() == 0;
+impl Filter for ReadAhead {
+    fn poll_read(
+        &mut self,
+        socket: Pin<&mut impl Socket>,
+        cx: &mut Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let is_drained = self.taken == self.ahead.len();
+        if is_drained && !self.is_in_burst {
+            ready!(socket.poll_read(cx, into))?;
+            self.is_in_burst = into.remaining() == 0;
             return Poll::Ready(Ok(()));
         }
-        let refilled = if is_drained { this.poll_refill(cx) } else { Poll::Ready(Ok(())) };
-        let count = into.remaining().min(this.ahead.len() - this.taken);
-        into.put_slice(&this.ahead[this.taken..][..count]);
-        this.taken += count;
-        if this.taken == this.ahead.len() && !this.is_in_burst {
-            (this.ahead, this.taken) = (Vec::new(), 0);
+        let refilled = if is_drained { self.poll_refill(socket, cx) } else { Poll::Ready(Ok(())) };
+        let count = into.remaining().min(self.ahead.len() - self.taken);
+        into.put_slice(&self.ahead[self.taken..][..count]);
+        self.taken += count;
+        if self.taken == self.ahead.len() && !self.is_in_burst {
+            (self.ahead, self.taken) = (Vec::new(), 0);
         }
         refilled
-    }
-}
-
-impl AsyncWrite for ReadAhead {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write(cx, bytes)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write_vectored(cx, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(cx)
     }
 }

@@ -1,9 +1,13 @@
 //! The ways in which a protocol's bytes travel over a socket.
 
+mod filtered;
+mod meter;
 pub mod origin;
 mod plain;
 pub mod websocket;
 
+pub use filtered::{Filter, Filtered};
+pub use meter::Meter;
 pub use plain::Plain;
 
 use std::io;

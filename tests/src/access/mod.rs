@@ -7,7 +7,7 @@ mod reloading;
 mod replies;
 mod revocation;
 mod sessions;
-mod tls;
+pub mod tls;
 mod tokens;
 mod topics;
 

@@ -54,7 +54,7 @@ impl Authority {
         Arc::new(config).into()
     }
 
-    fn launch(&self) -> Launch {
+    pub fn launch(&self) -> Launch {
         let variables = LISTENERS.map(|name| format!("TRIVIUM_{}S", name.to_uppercase().replace('-', "_")));
         let launch = variables.iter().fold(Launch::new(), |launch, variable| launch.env(variable, "0"));
         launch.file(CERTIFICATE, &self.issue("broker")).file("TRIVIUM_TLS_CLIENT_CA", &self.pem())

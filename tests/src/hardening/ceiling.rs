@@ -1,7 +1,9 @@
 //! What holding publishers back does not stop is refused once the broker is well past its memory limit.
 
 use super::{MIB, MQTT_LOGIN, STOMP_LOGIN, amqp_login, expect_service, resident_bytes, say};
+use crate::access::tls::Authority;
 use crate::clients::amqp::persistent;
+use crate::clients::http::Http;
 use crate::clients::raw_amqp::{RawAmqp, method, method_frame, publish_frames};
 use crate::clients::stomp::Stomp;
 use crate::harness::{Broker, Launch, eventually};
@@ -115,4 +117,23 @@ async fn strangers_are_refused_before_publishers_are_held_back() {
     hoard_until_refused(&broker, broker.mqtt(), &[b"\x10\xff\xff\x1e", &vec![0; 500_000][..]].concat()).await;
     expect_service(&broker).await;
     assert!(!broker.log().contains("low on memory"));
+}
+
+#[tokio::test]
+async fn unfinished_handshakes_are_refused() {
+    let request = [b"GET / HTTP/1.1\r\nCookie: ", &[b'a'; 30_000][..]].concat();
+    // Three records of a ClientHello that announces 65,000 bytes.
+    let record = |start: &[u8]| [b"\x16\x03\x01\x40\0", start, &vec![0; 0x4000 - start.len()]].concat();
+    let hello = [record(b"\x01\0\xfd\xe8"), record(b""), record(b"")].concat();
+    for (listener, unfinished) in [("web-mqtt", &request), ("http", &request), ("mqtts", &hello)] {
+        let broker = Authority::new().launch().args(&["--memory-limit", "1MiB", "--handshake-timeout", "1h"]).start();
+        hoard_until_refused(&broker, broker.address(listener), unfinished).await;
+    }
+}
+
+#[tokio::test]
+async fn an_operators_long_request_is_not_taken_for_a_handshake() {
+    let broker = small_broker();
+    let definitions = format!("{{{}}}", " ".repeat(100_000));
+    assert_eq!(Http::guest(&broker).status("POST", "/api/definitions", definitions).await, 204);
 }

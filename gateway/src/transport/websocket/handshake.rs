@@ -4,8 +4,8 @@ use super::{Dialect, WebSocket};
 use crate::transport::{Plain, Socket, Transport, origin};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use httparse::{EMPTY_HEADER, Header, Request, Status};
-
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use trivium_core::Broker;
 use trivium_core::session::Peer;
 
 const MAX_REQUEST: usize = 32 * 1024;
@@ -28,6 +28,8 @@ enum Refusal {
     Subprotocol(&'static [&'static str]),
     #[error("data came before the answer to the handshake")]
     EarlyData,
+    #[error(transparent)]
+    NoRoom(trivium_core::Error),
 }
 
 struct Upgrade {
@@ -37,7 +39,12 @@ struct Upgrade {
 }
 
 /// Returns nothing if the client left or was refused.
-pub async fn accept<S: Socket>(mut socket: S, peer: Peer, dialect: &Dialect) -> Option<(WebSocket<S>, Peer)> {
+pub async fn accept<S: Socket>(
+    mut socket: S,
+    peer: Peer,
+    dialect: &Dialect,
+    broker: &Broker,
+) -> Option<(WebSocket<S>, Peer)> {
     let address = peer.address;
     let mut request = Vec::new();
     let answer = loop {
@@ -46,7 +53,11 @@ pub async fn accept<S: Socket>(mut socket: S, peer: Peer, dialect: &Dialect) -> 
         if let Some(answer) = answer(&request, dialect).transpose() {
             break answer;
         }
+        if let Err(why) = broker.admit_unfinished_login(request.len()) {
+            break Err(Refusal::NoRoom(why));
+        }
     };
+    drop(request);
     match answer {
         Ok(upgrade) => {
             socket.write_all(upgrade.response.as_bytes()).await.ok()?;
