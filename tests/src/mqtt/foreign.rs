@@ -36,6 +36,7 @@ async fn properties_and_headers_of_every_type_become_text() {
         "list" => [1, 2],
         "long" => long.as_str(),
         "tab\t" => true,
+        "x-retain" => true,
     };
     let properties = with_headers(headers).with_message_id("m".into()).with_priority(3).with_user_id("guest".into());
     let properties = properties.with_content_type("text/plain".into()).with_correlation_id("c".into());

@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use trivium_core::{self as core, Client, Delivery, FormatId};
 
 const CORRELATION_HEADER: &[u8] = b"x-correlation-id";
+const RETAIN_HEADER: &[u8] = b"x-retain";
 const REPLY_HEADER: &[u8] = trivium_core::REPLY_TOPIC_HEADER.as_bytes();
 
 /// The stored block, if it can go out as it is.
@@ -89,6 +90,8 @@ fn put_neutral(out: &mut Vec<u8>, neutral: &core::Properties<'_>, reply_key: Opt
         put_user_property(out, name, value);
     }
     let is_shown = |name: &[u8]| match name {
+        // MQTT has a flag for that, and rules for when a subscriber sees it.
+        RETAIN_HEADER => true,
         REPLY_HEADER => reply_key.is_some(),
         CORRELATION_HEADER => neutral.correlation_id.is_none() && correlation_header.is_some(),
         _ => false,
