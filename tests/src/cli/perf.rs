@@ -27,6 +27,16 @@ fn every_pair_of_protocols_carries_every_message() {
 }
 
 #[test]
+fn bodies_too_short_for_a_stamp_are_counted() {
+    let broker = Broker::start();
+    for (from, to, size) in [("amqp", "mqtt", 0), ("mqtt", "stomp", 0), ("stomp", "amqp", 0), ("amqp", "amqp", 15)] {
+        let report = perf(&broker, from, to, &format!("-n 300 -p 2 -c 3 --window 50 --size {size}"));
+        assert_eq!(counts(&report), [600, 1800, 0], "{from} to {to}");
+        assert!(report["latency_us"].is_null() && report["out_of_order"].is_null());
+    }
+}
+
+#[test]
 fn each_version_and_qos_of_mqtt_works() {
     let broker = Broker::start();
     for version in ["3.1", "3.1.1", "5"] {
@@ -70,6 +80,5 @@ fn options_that_cannot_take_effect_are_refused() {
     trivium("perf amqp --qos 1").fails_with("neither side speaks MQTT");
     trivium("perf mqtt --qos 0 --durable").fails_with("QoS 0");
     trivium("perf mqtt --route queue").fails_with("MQTT has no queues");
-    trivium("perf --size 15").fails_with("16 bytes");
     trivium("perf kafka").fails_with("the schemes are amqp, ");
 }

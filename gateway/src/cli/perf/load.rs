@@ -146,7 +146,8 @@ impl<'a> Load<'a> {
                 let seconds = shown_at.elapsed().as_secs_f64();
                 let [sent, received] = [0, 1].map(|at| HumanCount(((counts[at] - shown[at]) as f64 / seconds) as u64));
                 let p99 = Duration::from_nanos(tally.latencies.value_at_quantile(0.99));
-                progress.set_message(format!("sent {sent}/s, received {received}/s, p99 {p99:.1?}"));
+                let latency = if tally.has_stamps() { format!(", p99 {p99:.1?}") } else { String::new() };
+                progress.set_message(format!("sent {sent}/s, received {received}/s{latency}"));
                 (shown_at, shown) = (Instant::now(), counts);
             }
         }

@@ -18,7 +18,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use load::Load;
 use report::Report;
 use std::num::NonZeroU64;
-use tally::{MAX_PRODUCERS, Stamp, Tally};
+use tally::{MAX_PRODUCERS, Tally};
 use trivium_core::{Qos, TOPIC_EXCHANGE};
 use trivium_mqtt::codec::Version;
 
@@ -49,7 +49,7 @@ pub struct Perf {
     /// The most messages from each producer
     #[arg(long, short = 'n')]
     count: Option<NonZeroU64>,
-    /// The size of a body, from 16 bytes
+    /// The size of a body. Under 16 bytes, messages are only counted
     #[arg(long, short, default_value = "16", value_parser = crate::config::message_size)]
     size: ByteSize,
     /// Connections that publish
@@ -146,14 +146,13 @@ impl Perf {
         ensure!(self.qos != Some(0) || !(self.reliable || self.durable), "QoS 0 is neither reliable nor durable");
         ensure!(self.route != Route::Queue || !has_mqtt, "MQTT has no queues; use --route shared");
         ensure!(self.route != Route::Queue || self.keys == 1, "a queue has one key; use --route shared");
-        ensure!(self.size.0 >= Stamp::SIZE as u64, "a body needs {} bytes for its number and its time", Stamp::SIZE);
         let pairs = usize::from(self.producers) * usize::from(self.consumers);
         ensure!(pairs <= MAX_PAIRS, "producers times consumers may be at most {MAX_PAIRS}");
         Ok(())
     }
 
     fn window(&self) -> u16 {
-        let in_all = MESSAGES_IN_FLIGHT.min(BYTES_IN_FLIGHT / self.size.0);
+        let in_all = MESSAGES_IN_FLIGHT.min(BYTES_IN_FLIGHT / self.size.0.max(1));
         self.window.unwrap_or((in_all / u64::from(self.producers)).max(2) as u16)
     }
 

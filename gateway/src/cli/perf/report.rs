@@ -24,10 +24,11 @@ pub struct Report {
     received: u64,
     sent_per_second: u64,
     received_per_second: u64,
-    latency_us: serde_json::Map<String, serde_json::Value>,
+    /// This and `out_of_order` are unknown for bodies that have no room for a stamp.
+    latency_us: Option<serde_json::Map<String, serde_json::Value>>,
     lost: u64,
     duplicated: u64,
-    out_of_order: u64,
+    out_of_order: Option<u64>,
     damaged: u64,
     unconfirmed: u64,
 }
@@ -48,10 +49,12 @@ impl Report {
             received: tally.received,
             sent_per_second: (tally.sent() as f64 / seconds) as u64,
             received_per_second: (tally.received as f64 / seconds) as u64,
-            latency_us: PERCENTILES.into_iter().map(|(name, at)| (name.into(), latency(at).into())).collect(),
+            latency_us: tally
+                .has_stamps()
+                .then(|| PERCENTILES.into_iter().map(|(name, at)| (name.into(), latency(at).into())).collect()),
             lost: tally.missing(),
             duplicated: tally.duplicated,
-            out_of_order: tally.out_of_order,
+            out_of_order: tally.has_stamps().then_some(tally.out_of_order),
             damaged: tally.damaged,
             unconfirmed: tally.unconfirmed(),
         }
@@ -62,7 +65,7 @@ impl Report {
         let counts = [
             (self.lost, "lost"),
             (self.duplicated, "duplicated"),
-            (self.out_of_order, "out of order"),
+            (self.out_of_order.unwrap_or(0), "out of order"),
             (self.damaged, "damaged"),
             (self.unconfirmed, "unconfirmed"),
         ];
@@ -72,7 +75,11 @@ impl Report {
         if as_json {
             output::print_json(&serde_json::to_value(self)?)?;
         } else {
-            self.print_lines(if faults.is_empty() { "every message arrived once, and in order" } else { &faults })?;
+            self.print_lines(match self.out_of_order {
+                _ if !faults.is_empty() => &faults,
+                Some(_) => "every message arrived once, and in order",
+                None => "as many messages arrived as were sent",
+            })?;
         }
         ensure!(faults.is_empty(), "the check failed: {faults}");
         Ok(())
@@ -82,16 +89,16 @@ impl Report {
         let Report { from, to, size, producers, consumers, window, seconds, .. } = self;
         let flow =
             |count, rate| format!("{}/s, {}/s, {} in all", HumanCount(rate), ByteSize(rate * size), HumanCount(count));
-        let latency = PERCENTILES.map(|(name, _)| {
-            let micros = self.latency_us[name].as_f64().unwrap_or_default();
-            format!("{name} {:.1?}", Duration::from_secs_f64(micros / 1e6))
+        let latency = self.latency_us.as_ref().map(|micros| {
+            let seconds = |name: &str| micros[name].as_f64().unwrap_or_default() / 1e6;
+            PERCENTILES.map(|(name, _)| format!("{name} {:.1?}", Duration::from_secs_f64(seconds(name)))).join(", ")
         });
         let size = ByteSize(*size);
         let lines = [
             ("load", format!("{producers} {from} to {consumers} {to}, {size}, window {window}, {seconds:.1} s")),
             ("sent", flow(self.sent, self.sent_per_second)),
             ("received", flow(self.received, self.received_per_second)),
-            ("latency", latency.join(", ")),
+            ("latency", latency.unwrap_or_else(|| "unknown: the bodies have no room for a time".into())),
             ("check", verdict.into()),
         ];
         output::print_table(lines.map(|(name, text)| vec![name.into(), text]))

@@ -7,7 +7,7 @@ const PRODUCER_BITS: u32 = 14;
 pub const MAX_PRODUCERS: i64 = 1 << PRODUCER_BITS;
 const LONGEST_LATENCY: u64 = 3_600_000_000_000;
 
-/// The start of every body. It uses seven bits of each byte, since RabbitMQ sends any body as WebSocket text.
+/// The start of every body that has room for it. It uses seven bits of each byte, since RabbitMQ sends any body as WebSocket text.
 #[derive(Clone, Copy)]
 pub struct Stamp {
     pub producer: usize,
@@ -22,8 +22,10 @@ impl Stamp {
     #[inline]
     pub fn write(self, body: &mut [u8]) {
         let spread = |number: u64| (0..8).fold(0, |word, byte| word | (number >> (7 * byte) & 0x7F) << (8 * byte));
-        body[..8].copy_from_slice(&u64::to_le_bytes(spread(self.sequence << PRODUCER_BITS | self.producer as u64)));
-        body[8..Stamp::SIZE].copy_from_slice(&u64::to_le_bytes(spread(self.sent_at)));
+        if let [name, time, ..] = body.as_chunks_mut().0 {
+            *name = u64::to_le_bytes(spread(self.sequence << PRODUCER_BITS | self.producer as u64));
+            *time = u64::to_le_bytes(spread(self.sent_at));
+        }
     }
 
     #[inline]
@@ -82,6 +84,8 @@ pub struct Tally {
     arrivals: Vec<Arrivals>,
     /// The last number seen, by consumer, then producer.
     latest: Vec<u64>,
+    /// The producer to be credited with a message that has no stamp.
+    credited: usize,
     pub received: u64,
     pub duplicated: u64,
     pub out_of_order: u64,
@@ -101,6 +105,7 @@ impl Tally {
             body_size,
             arrivals: vec![Arrivals::default(); audiences * producers],
             latest: vec![0; consumers * producers],
+            credited: 0,
             received: 0,
             duplicated: 0,
             out_of_order: 0,
@@ -114,6 +119,9 @@ impl Tally {
     /// Returns the producer whose window this message frees.
     #[inline]
     pub fn record(&mut self, consumer: usize, body: &[u8], now: u64) -> Option<usize> {
+        if !self.has_stamps() && body.len() == self.body_size {
+            return self.record_unstamped(now);
+        }
         let was_sent = |stamp: &Stamp| self.producers.get(stamp.producer).is_some_and(|it| stamp.sequence < it.sent);
         let Some(stamp) = Stamp::read(body).filter(|stamp| body.len() == self.body_size && was_sent(stamp)) else {
             self.damaged += 1;
@@ -133,6 +141,25 @@ impl Tally {
         self.last_received_at = now;
         self.latencies.saturating_record(now.saturating_sub(stamp.sent_at));
         Some(stamp.producer)
+    }
+
+    /// Whether the order and the latency are known.
+    pub fn has_stamps(&self) -> bool {
+        self.body_size >= Stamp::SIZE
+    }
+
+    /// Nothing tells whose message it is, so the producers are credited in turn.
+    fn record_unstamped(&mut self, now: u64) -> Option<usize> {
+        let is_owed = |index: &usize| self.producers[*index].reached < self.producers[*index].sent * self.audiences;
+        let Some(producer) = (self.credited..self.producers.len()).chain(0..self.credited).find(is_owed) else {
+            self.duplicated += 1;
+            return None;
+        };
+        self.producers[producer].reached += 1;
+        self.credited = producer + 1;
+        self.received += 1;
+        self.last_received_at = now;
+        Some(producer)
     }
 
     pub fn in_flight(&self, producer: usize) -> u64 {
