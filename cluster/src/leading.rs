@@ -23,9 +23,10 @@ const STEADY_TICKS: u32 = 10;
 const NEAR: u64 = 32;
 const TRANSFER_TIME: Duration = Duration::from_secs(1);
 
-/// Whether it leads, and a majority has lately said so.
+/// Whether it leads, and a majority has lately said so. A sole voter has nobody to hear it from.
 pub fn leads(metrics: &Metrics) -> bool {
-    metrics.state.is_leader() && metrics.last_quorum_acked.is_some_and(|at| at.into_inner().elapsed() < SILENCE)
+    let is_confirmed = metrics.last_quorum_acked.is_some_and(|at| at.into_inner().elapsed() < SILENCE);
+    metrics.state.is_leader() && (is_confirmed || metrics.membership_config.voter_ids().eq([metrics.id]))
 }
 
 /// The last entry that a member is known to have.
