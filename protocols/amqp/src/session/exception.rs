@@ -96,7 +96,7 @@ impl From<Error> for Exception {
             ErrorKind::Locked => Code::ResourceLocked,
             ErrorKind::AccessRefused | ErrorKind::LoginRefused => Code::AccessRefused,
             ErrorKind::VhostRefused => Code::NotAllowed,
-            ErrorKind::Exhausted if error == Error::OutOfMemory => Code::ResourceError,
+            ErrorKind::Exhausted if matches!(error, Error::OutOfMemory | Error::NoMajority) => Code::ResourceError,
             // The specification's code for content that can't be taken now, but may be later.
             ErrorKind::Exhausted => Code::ContentTooLarge,
         };
