@@ -10,7 +10,7 @@ use crate::encoding;
 use crate::ledger::Ledger;
 use crate::node::Node;
 use crate::queue::{Entry, Origin, Queue, Refusal, Taken, Terms};
-use crate::{AckMode, CancelReason, MessageId, Result};
+use crate::{AckMode, CancelReason, MessageId, Result, Settlement};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -159,13 +159,16 @@ impl Relay {
             feed.next_number += u64::from(is_numbered);
             (count, bytes) = (count + 1, bytes + u64::from(entry.size));
         }
-        let entries = feed.arrived.drain(..count).collect();
+        let entries: Vec<_> = feed.arrived.drain(..count).collect();
         if feed.arrived.is_empty() {
             feed.arrived = VecDeque::new();
         } else if !is_paused {
             self.waker.wake_by_ref();
         }
         self.report(feed, bytes);
+        if terms.is_acked_by_relay && count > 0 {
+            self.ack(&entries, first_receipt);
+        }
         Taken { entries, first_receipt, reports_delivery_count, is_paused, cancelled: None }
     }
 
@@ -178,14 +181,19 @@ impl Relay {
                 Frame::Room { relay: self.id, attachment: feed.attachment, bytes: std::mem::take(&mut feed.room) };
             target.link.send(encoding::to_bytes(&room));
         }
-        if feed.terms.is_acked_by_relay && taken_bytes > 0 {
-            self.cluster().post(
-                self.home,
-                vec![Request::Sent { relay: self.id, below: feed.next_number }],
-                None,
-                self.node(),
-            );
-        }
+    }
+
+    /// Acks for a consumer that does not. A group's next leader would not know the numbers, so it is told the messages.
+    fn ack(&self, entries: &[Entry], first_number: u64) {
+        let request = match self.home {
+            Home::Node(_) => Request::Sent { relay: self.id, below: first_number + entries.len() as u64 },
+            Home::Group(_) => {
+                let acks = entries.iter().zip(first_number..);
+                let settlements = acks.map(|(entry, number)| (self.id, number, entry.id(), Settlement::Ack)).collect();
+                Request::Settle { queue: self.queue.id, settlements }
+            }
+        };
+        self.cluster().post(self.home, vec![request], None, self.node());
     }
 
     /// Sets its prefetch, and lets it go on if it was paused.
