@@ -49,9 +49,13 @@ pub fn header_frame(channel: u16, body_size: usize, properties: BasicProperties)
 /// The frames of a publish to a queue.
 pub fn publish_frames(channel: u16, queue: &str, body: &[u8], properties: BasicProperties) -> Vec<u8> {
     let method = method_frame(channel, method!(basic::Publish { routing_key: queue }));
+    [method, content_frames(channel, body, properties)].concat()
+}
+
+pub fn content_frames(channel: u16, body: &[u8], properties: BasicProperties) -> Vec<u8> {
     let body_frames = body.chunks(4088).map(|chunk| frame(BODY, channel, chunk));
     let header = header_frame(channel, body.len(), properties);
-    [method, header].into_iter().chain(body_frames).collect::<Vec<_>>().concat()
+    [header].into_iter().chain(body_frames).collect::<Vec<_>>().concat()
 }
 
 pub struct RawAmqp {

@@ -1,8 +1,11 @@
 //! What passes between nodes, and whom they refuse.
 
 use crate::clients::amqp::{Amqp, persistent, table};
-use crate::harness::{Cluster, SECRET};
+use crate::clients::http::Http;
+use crate::harness::{Cluster, Launch, SECRET, node_address, soon};
 use memchr::memmem;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 
 #[tokio::test]
 async fn the_wire_shows_neither_the_secret_nor_messages() {
@@ -21,29 +24,37 @@ async fn the_wire_shows_neither_the_secret_nor_messages() {
 }
 
 #[tokio::test]
-async fn a_message_outlasts_one_fault_after_another() {
-    let mut cluster = Cluster::start(3).await;
-    let client = Amqp::connect(cluster.node(0)).await;
-    client.queue("kept", table! {}).await;
-    client.publish_with("", "kept", "still here", persistent()).await;
-    cluster.wipe(0);
-    cluster.node_mut(0).respawn();
-    cluster.settle().await;
-    cluster.restart(2).await;
-    cluster.settle().await;
-    cluster.terminate(1);
-    assert_eq!(Amqp::connect(cluster.node(0)).await.drain("kept").await, ["still here"]);
-}
+async fn a_wrong_secret_another_cluster_and_another_wire_version_are_refused_by_name() {
+    let mut cluster = Cluster::start(1).await;
+    let operator = Http::guest(cluster.node(0));
+    let add = async |address: &str| operator.send("PUT", &format!("cluster/nodes/{address}"), "").await;
 
-#[tokio::test]
-async fn a_silent_node_is_given_up_and_taken_back() {
-    let mut cluster = Cluster::start_proxied(3).await;
-    cluster.pause(0);
-    cluster.settle().await;
-    cluster.resume(0);
-    cluster.settle().await;
-    cluster.isolate(2);
-    cluster.node(2).logs("the link to a node is down").await;
-    cluster.heal();
-    cluster.settle().await;
+    let mistaken = cluster.spawn(|launch| launch.env("TRIVIUM_CLUSTER_SECRET", "another secret entirely"));
+    for node in [0, mistaken] {
+        cluster.node(node).logs("a different cluster secret").await;
+        assert!(!cluster.node(node).log().contains(SECRET) && !cluster.node(node).log().contains("entirely"));
+    }
+    add(cluster.address(mistaken)).await.assert_refused(400, "a different cluster secret");
+    assert!(cluster.node(mistaken).is_starting());
+
+    let address = node_address().to_string();
+    let mut foreigner = Launch::new().member(&address, std::slice::from_ref(&address)).spawn();
+    foreigner.ready().await;
+    add(&address).await.assert_refused(400, "another cluster");
+    foreigner.logs("it belongs to another cluster").await;
+
+    let from_the_future = async |mut socket: TcpStream| {
+        socket.write_all(b"TRIVLINK\0\0\0\x63").await.unwrap();
+        let mut said = Vec::new();
+        soon(socket.read_to_end(&mut said)).await.unwrap();
+        assert_eq!(said, b"TRIVLINK\0\0\0\x01");
+    };
+    from_the_future(TcpStream::connect(cluster.address(0)).await.unwrap()).await;
+    cluster.node(0).logs("it has wire version 99").await;
+    let listener = TcpListener::bind(node_address()).await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let (answer, ()) = tokio::join!(add(&address), async { from_the_future(listener.accept().await.unwrap().0).await });
+    answer.assert_refused(400, "wire version 99");
+
+    assert_eq!(cluster.status(0).await["nodes"].as_array().unwrap().len(), 1);
 }

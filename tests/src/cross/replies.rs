@@ -27,12 +27,12 @@ fn reply_fields(protocol: Protocol, request: &Letter) -> Vec<Field> {
 }
 
 /// Answers the next request with its own body.
-async fn echo(protocol: Protocol, service: &mut Party) {
+pub async fn echo(protocol: Protocol, service: &mut Party) {
     let request = service.receive().await;
     service.publish(&reply_fields(protocol, &request), &request.body).await;
 }
 
-async fn round_trip(broker: &Broker, from: Protocol, requester: &mut Party, return_address: Field, id: &str) {
+pub async fn round_trip(broker: &Broker, from: Protocol, requester: &mut Party, return_address: Field, id: &str) {
     for to in PROTOCOLS {
         let key = format!("{from:?}-{to:?}");
         let mut service = Party::listening(broker, to, &key).await;

@@ -1,7 +1,7 @@
 //! What the broker keeps through stops, crashes, damage and a failing disk.
 
 mod backlog;
-mod bulk;
+pub mod bulk;
 mod crashes;
 mod damage;
 pub mod failing_disk;

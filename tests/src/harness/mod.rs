@@ -7,7 +7,7 @@ mod launch;
 mod proxy;
 
 pub use broker::Broker;
-pub use cluster::Cluster;
+pub use cluster::{Cluster, node_address};
 pub use launch::{Launch, SECRET};
 
 use std::time::Duration;
