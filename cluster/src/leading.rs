@@ -46,11 +46,10 @@ impl Mesh {
     pub async fn lead_when_elected(self: Arc<Self>, group: GroupId) {
         loop {
             let raft = self.raft(group);
+            let mut changes = raft.server_metrics();
+            while !raft.is_leader() && changes.changed().await.is_ok() {}
             if !leads(&self.metrics(group)) {
-                match raft.is_leader() {
-                    true => sleep(TICK / 20).await,
-                    false => _ = raft.wait(Some(TICK)).state(openraft::ServerState::Leader, "an election").await,
-                }
+                sleep(TICK / 10).await;
                 continue;
             }
             self.reigns.fetch_add(1, Relaxed);
@@ -62,8 +61,8 @@ impl Mesh {
                 }
                 self.member.follow(group);
             }
-            if let Some(successor) =
-                successor.or_else(|| self.is_stopping.load(Relaxed).then(|| self.successor(group))?)
+            if let Some(successor) = successor
+                .or_else(|| self.is_stopping.load(Relaxed).then(|| self.successor(group, &self.metrics(group)))?)
             {
                 _ = raft.trigger().transfer_leader(successor).await;
                 let has_moved = |metrics: &Metrics| metrics.current_leader == Some(successor);
@@ -99,8 +98,8 @@ impl Mesh {
     /// Returns when it no longer leads. Before that it may have the core hand over, to `successor`.
     async fn watch_reign(&self, group: GroupId, successor: &mut Option<NodeId>) {
         let (mut candidate, mut ticks) = (None, 0);
-        while leads(&self.metrics(group)) {
-            let best = self.successor(group);
+        while let Some(metrics) = Some(self.metrics(group)).filter(leads) {
+            let best = self.successor(group, &metrics);
             ticks = if best.is_some() && std::mem::replace(&mut candidate, best) == best { ticks + 1 } else { 0 };
             if ticks >= STEADY_TICKS || self.is_stopping.load(Relaxed) {
                 *successor = best;
@@ -111,14 +110,14 @@ impl Mesh {
     }
 
     /// The node that should lead instead, if any: one that more nodes can reach, or whose turn the group is.
-    fn successor(&self, group: GroupId) -> Option<NodeId> {
-        let (metrics, members) = (self.metrics(group), self.members_of(group));
+    fn successor(&self, group: GroupId, metrics: &Metrics) -> Option<NodeId> {
+        let members = self.members_of(group);
         let turn = placement::leader_of(group, &members);
         let connections = self.connections.lock();
         let rank = |node: NodeId, links: usize| (links, turn == Some(node), node == self.me);
         let others = metrics.membership_config.voter_ids().filter_map(|node| {
             let report = &connections.get(&node)?.report;
-            (report.takes_groups && has_caught_up(&metrics, node)).then_some((node, rank(node, report.links)))
+            (report.takes_groups && has_caught_up(metrics, node)).then_some((node, rank(node, report.links)))
         });
         let own = (!self.is_stopping.load(Relaxed)).then_some((self.me, rank(self.me, connections.len())));
         let best = others.chain(own).filter(|(node, _)| members.contains(node)).max_by_key(|(_, rank)| *rank);

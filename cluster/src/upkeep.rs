@@ -4,6 +4,7 @@ use crate::leading::{has_caught_up, leads, matched};
 use crate::mesh::Mesh;
 use crate::raft::{self, Metrics};
 use crate::{TICK, placement};
+use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, EmptyNode};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ impl Mesh {
 
     pub async fn look_after(self: Arc<Self>, group: GroupId) {
         loop {
-            sleep(3 * TICK).await;
+            sleep(5 * TICK).await;
             let (raft, metrics) = (self.raft(group), self.metrics(group));
             if let Some(change) = self.next_change(group, &metrics).filter(|_| leads(&metrics)) {
                 // Whoever leads next takes it up from there.
@@ -86,8 +87,8 @@ impl Mesh {
 
     /// Why a group's Raft has stopped for good.
     pub fn raft_failure(&self) -> Option<String> {
-        let failures =
-            (0..self.rafts.read().len()).filter_map(|group| self.metrics(group as GroupId).running_state.err());
+        let rafts = self.rafts.read();
+        let failures = rafts.iter().filter_map(|raft| raft.metrics().borrow_watched().running_state.clone().err());
         failures.filter(|fatal| *fatal != openraft::errors::Fatal::Stopped).map(|fatal| fatal.to_string()).next()
     }
 }

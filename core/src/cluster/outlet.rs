@@ -58,6 +58,10 @@ impl Outlet {
         self.way.lock().target.clone()
     }
 
+    pub fn is_shut(&self) -> bool {
+        self.way.lock().is_shut
+    }
+
     pub fn is_idle(&self) -> bool {
         self.way.lock().pending.is_empty()
     }
@@ -97,7 +101,7 @@ impl Cluster {
     }
 
     pub fn reaches_all_groups(&self) -> bool {
-        self.group_outlets.iter().all(|outlet| !outlet.way.lock().is_shut)
+        self.group_outlets.iter().all(|outlet| !outlet.is_shut())
     }
 
     /// Returns false, and drops `then`, if the home is out of reach.

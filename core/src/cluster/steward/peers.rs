@@ -14,6 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 /// How long work waits for a majority before its clients are told. It is counted in ticks, so that a node which was
 /// itself paused has that long to find the others again.
 const GRACE_TICKS: u64 = 5000 / TICK;
+/// The same while a majority is in reach, and is only slow to elect a leader.
+const ELECTION_TICKS: u64 = 20_000 / TICK;
 /// How long a starting node waits for the members beyond a majority, whose subscribers it would otherwise pass by.
 const GATHERING_TICKS: u64 = 2000 / TICK;
 const CLAIMS_PER_PARCEL: usize = 4096;
@@ -158,7 +160,7 @@ impl Steward<'_> {
             self.node.pressure.wake_waiting();
         }
 
-        let is_served = self.give_up_on_groups();
+        let is_served = self.give_up_on_groups(if is_cut_off { GRACE_TICKS } else { ELECTION_TICKS });
         let has_gathered = heard.last() > Some(&0) || self.contact.since_start >= GATHERING_TICKS;
         if is_cut_off || has_majority && has_gathered && is_served {
             cluster.is_ready.store(true, Relaxed);
@@ -166,13 +168,13 @@ impl Steward<'_> {
     }
 
     /// Returns whether each group is served, or given up.
-    fn give_up_on_groups(&mut self) -> bool {
+    fn give_up_on_groups(&mut self, patience: u64) -> bool {
         let mut is_settled = true;
         for (group, outlet) in self.cluster.group_outlets.iter().enumerate() {
             let ticks = if outlet.target().is_some() { 0 } else { self.contact.without_leader[group] + 1 };
             self.contact.without_leader[group] = ticks;
-            is_settled &= ticks == 0 || ticks >= GRACE_TICKS;
-            if ticks == GRACE_TICKS {
+            is_settled &= ticks == 0 || ticks >= patience;
+            if ticks >= patience && !outlet.is_shut() {
                 self.cluster.shut(outlet, self.node);
                 self.relays_to(outlet.home).iter().for_each(|relay| relay.presence.evict(Eviction::NoMajority));
             }
