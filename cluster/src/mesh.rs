@@ -125,11 +125,12 @@ impl Mesh {
         }
     }
 
-    /// Those of the members, and of former ones that a group still counts on.
+    /// Those of the other members, and of former ones that a group still counts on.
     fn addresses(&self) -> BTreeSet<String> {
         let roster = self.member.roster();
         let is_unknown = |address: &&String| roster.values().all(|seat| seat.address != **address);
-        let needed = roster.iter().filter(|(node, seat)| !seat.is_former || self.is_in_a_group(**node));
+        let needed =
+            roster.iter().filter(|(node, seat)| **node != self.me && (!seat.is_former || self.is_in_a_group(**node)));
         needed.map(|(_, seat)| &seat.address).chain(self.peers.iter().filter(is_unknown)).cloned().collect()
     }
 

@@ -128,12 +128,13 @@ impl Channel {
     }
 
     pub(super) fn end_subscriptions(&mut self, ids: &[SubscriptionId]) {
-        let (now, mut requests) = (self.now(), Parcels::default());
+        let (now, mut requests, mut may_be_gone) = (self.now(), Parcels::default(), Vec::new());
         for &SubscriptionId(id) in ids {
             let Some(subscription) = self.subscriptions.get_mut(id as usize) else { continue };
             let Some(consumer) = subscription.consumer.take() else { continue };
             if let Some(relay) = &subscription.relay {
                 requests.add(relay.home, relay.stop(true));
+                may_be_gone.extend(relay.queue.spec.auto_delete.then(|| relay.queue.clone()));
             } else {
                 subscription.queue.run(|state, effects| state.unsubscribe(consumer as ConsumerKey, now, effects));
                 self.connection.vhost.reap(&subscription.queue);
@@ -143,6 +144,11 @@ impl Channel {
             }
         }
         self.dispatch(Parcels::default(), requests);
+        // The client's next publish must not be taken for a queue that went with its last consumer.
+        for queue in may_be_gone {
+            self.catch_up();
+            queue.vhost.describe_or_retire(&queue).ok();
+        }
     }
 
     pub fn set_prefetch(&mut self, SubscriptionId(id): SubscriptionId, prefetch: u32) {

@@ -66,7 +66,9 @@ impl Channel {
 
     pub fn inspect_queue(&mut self, name: &str) -> Result<QueueInfo> {
         let (vhost, client) = self.vhost();
-        vhost.queue_for(name, client)?.touch()?.ok_or_else(|| Error::NotFound(vhost.resource("queue", name)))
+        vhost
+            .describe_or_retire(&vhost.queue_for(name, client)?)?
+            .ok_or_else(|| Error::NotFound(vhost.resource("queue", name)))
     }
 
     /// Changes `x-expires`: how many milliseconds the queue outlives its last consumer. Zero is allowed for a

@@ -46,6 +46,8 @@ struct Feed {
     /// What waited in the queue when the home last spoke. `None` until it has.
     remaining: Option<u64>,
     cancelled: Option<CancelReason>,
+    /// Its channel had no credit, so it has given back what had arrived.
+    is_paused: bool,
     is_stopped: bool,
 }
 
@@ -121,7 +123,7 @@ impl Relay {
 
     pub(super) fn receive(&self, deliveries: Deliveries) {
         let mut feed = self.feed.lock();
-        if deliveries.attachment == feed.attachment && !feed.is_stopped {
+        if deliveries.attachment == feed.attachment {
             feed.arrived.extend(deliveries.entries.unpack());
             (feed.reports_delivery_count, feed.remaining) =
                 (deliveries.reports_delivery_count, Some(deliveries.remaining));
@@ -160,14 +162,17 @@ impl Relay {
             (count, bytes) = (count + 1, bytes + u64::from(entry.size));
         }
         let entries: Vec<_> = feed.arrived.drain(..count).collect();
-        if feed.arrived.is_empty() {
-            feed.arrived = VecDeque::new();
-        } else if !is_paused {
-            self.waker.wake_by_ref();
-        }
         self.report(feed, bytes);
         if terms.is_acked_by_relay && count > 0 {
             self.ack(&entries, first_receipt);
+        }
+        if is_paused {
+            feed.is_paused = true;
+            self.cluster().post(self.home, vec![self.give_back(feed, false)], None, self.node());
+        } else if feed.arrived.is_empty() {
+            feed.arrived = VecDeque::new();
+        } else {
+            self.waker.wake_by_ref();
         }
         Taken { entries, first_receipt, reports_delivery_count, is_paused, cancelled: None }
     }
@@ -199,10 +204,10 @@ impl Relay {
     /// Sets its prefetch, and lets it go on if it was paused.
     pub fn grant_credit(&self, prefetch: u32) {
         let mut feed = self.feed.lock();
-        if !feed.arrived.is_empty() {
-            self.waker.wake_by_ref();
+        if feed.is_stopped || feed.terms.is_acked_by_relay {
+            return;
         }
-        if !feed.terms.is_acked_by_relay && std::mem::replace(&mut feed.terms.prefetch, prefetch) != prefetch {
+        if std::mem::take(&mut feed.is_paused) | (std::mem::replace(&mut feed.terms.prefetch, prefetch) != prefetch) {
             self.cluster().post(self.home, vec![Request::Credit { relay: self.id, prefetch }], None, self.node());
         }
     }
@@ -216,7 +221,12 @@ impl Relay {
     pub fn stop(&self, unsubscribes: bool) -> Request {
         self.cluster().relays.remove(&self.id);
         let mut feed = self.feed.lock();
-        (feed.is_stopped, feed.arrived) = (true, VecDeque::new());
-        Request::Stop { relay: self.id, unsent_from: feed.next_number, unsubscribes }
+        feed.is_stopped = true;
+        self.give_back(&mut feed, unsubscribes)
+    }
+
+    fn give_back(&self, feed: &mut Feed, unsubscribes: bool) -> Request {
+        (feed.attachment, feed.arrived, feed.room) = (feed.attachment + 1, VecDeque::new(), 0);
+        Request::Stop { relay: self.id, attachment: feed.attachment, unsent_from: feed.next_number, unsubscribes }
     }
 }

@@ -95,9 +95,10 @@ pub(crate) enum Request {
         relay: Id,
         below: u64,
     },
-    /// The consumer wants no more, and was not sent the deliveries from this number on.
+    /// The consumer wants no more until it gets credit, and was not sent the deliveries from this number on.
     Stop {
         relay: Id,
+        attachment: u32,
         unsent_from: u64,
         unsubscribes: bool,
     },
@@ -129,7 +130,7 @@ pub(crate) enum Request {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Attach {
     pub relay: Id,
-    /// Counts the homes that the relay has had.
+    /// Counts the relay's fresh starts. It passes over deliveries that were sent before the last.
     pub attachment: u32,
     pub queue: Id,
     pub terms: Terms,

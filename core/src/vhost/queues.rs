@@ -121,10 +121,7 @@ impl Vhost {
         let mut hold = None;
         loop {
             if let Some(current) = self.listed_queue(&spec.name) {
-                let Some(mut info) = current.touch()? else {
-                    let _covered_by_the_next = self.retire(&current)?;
-                    continue;
-                };
+                let Some(mut info) = self.describe_or_retire(&current)? else { continue };
                 current.check_user(client)?;
                 // Or another user could lie in wait with a plain queue of the session's name.
                 if let Some(client) = client.filter(|_| spec.role == QueueRole::Session) {
@@ -199,6 +196,14 @@ impl Vhost {
         Ok((count, self.retire(&queue)?))
     }
 
+    /// Counts as a use of the queue. If it turns out to be deleted, it is removed here too.
+    pub fn describe_or_retire(self: &Arc<Self>, queue: &Arc<Queue>) -> Result<Option<QueueInfo>> {
+        let Answer::Counts { ready, consumers } = queue.ask(Request::Touch(queue.id), Queue::touch_here)? else {
+            return self.retire(queue).map(|_unawaited| None);
+        };
+        Ok(Some(QueueInfo { name: queue.name().into(), is_new: false, ready, consumers, completion: Completion::DONE }))
+    }
+
     /// Removes what is left of a queue that is deleted at its home.
     fn retire(self: &Arc<Self>, queue: &Arc<Queue>) -> Result<Completion> {
         let retired = self.alter(|alteration| {
@@ -267,14 +272,6 @@ impl Queue {
     fn usages(&self) -> impl Iterator<Item = &Usage> {
         let usages = std::iter::once(&self.vhost.usage).chain(self.creator.iter().map(|account| &account.usage));
         usages.filter(|_| self.spec.role != QueueRole::Delay)
-    }
-
-    /// Counts as a use, and describes the queue unless it is deleted.
-    pub fn touch(self: &Arc<Self>) -> Result<Option<QueueInfo>> {
-        let Answer::Counts { ready, consumers } = self.ask(Request::Touch(self.id), Queue::touch_here)? else {
-            return Ok(None);
-        };
-        Ok(Some(QueueInfo { name: self.name().into(), is_new: false, ready, consumers, completion: Completion::DONE }))
     }
 }
 

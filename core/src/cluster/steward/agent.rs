@@ -175,8 +175,10 @@ impl Steward<'_> {
     }
 
     pub(super) fn grant_credit(&mut self, key: Key, prefetch: u32) {
-        if let Some(Agent { queue, consumer: Some(consumer), takes_more: true, .. }) = self.agents.get(&key) {
+        if let Some(Agent { queue, consumer: Some(consumer), takes_more, .. }) = self.agents.get_mut(&key) {
+            *takes_more = true;
             queue.run(|state, effects| state.grant_credit(*consumer, prefetch, self.node.clock.now(), effects));
+            self.pump(key);
         }
     }
 
@@ -208,10 +210,11 @@ impl Steward<'_> {
         queue.run(|state, effects| state.settle(acks, self.node.clock.now(), effects));
     }
 
-    pub(super) fn stop(&mut self, key: Key, unsent_from: u64, unsubscribes: bool) {
+    pub(super) fn stop(&mut self, key: Key, attachment: u32, unsent_from: u64, unsubscribes: bool) {
         let Some(agent) = self.agents.get_mut(&key) else { return };
         agent.pause();
         agent.give_back(unsent_from, false);
+        (agent.attachment, agent.next_number, agent.ahead) = (attachment, unsent_from, 0);
         if unsubscribes {
             agent.unsubscribe();
         }

@@ -2,6 +2,7 @@
 
 use super::Steward;
 use super::parcels::Owed;
+use crate::QueueRole;
 use crate::catalog::{Edit, Id};
 use crate::clock::NEVER;
 use crate::cluster::Home;
@@ -30,14 +31,14 @@ impl Steward<'_> {
         match request {
             Request::Deposit { queue, mut entries, may_refuse } => {
                 if let Some(queue) = self.queue(queue) {
-                    self.localise(&mut entries, owed);
+                    self.localise(&queue, &mut entries, owed);
                     queue.enqueue(&mut entries, may_refuse.then_some(&mut owed.reply.refused), self.node.clock.now());
                     self.node.agenda.note_traffic();
                 }
             }
             Request::Offer(queue, mut entries) => {
-                self.localise(&mut entries, owed);
                 owed.reply.answer = self.with_queue(queue, |queue| {
+                    self.localise(queue, &mut entries, owed);
                     let fitting = entries.into_iter().take_while(|entry| !is_full(queue, entry.body_size));
                     Answer::Count(
                         fitting.map(|entry| queue.enqueue(&mut vec![entry], None, self.node.clock.now())).count()
@@ -66,7 +67,9 @@ impl Steward<'_> {
             Request::Credit { relay, prefetch } => self.grant_credit((from, relay), prefetch),
             Request::Settle { queue, settlements } => self.settle(from, queue, settlements),
             Request::Sent { relay, below } => self.ack_below((from, relay), below),
-            Request::Stop { relay, unsent_from, unsubscribes } => self.stop((from, relay), unsent_from, unsubscribes),
+            Request::Stop { relay, attachment, unsent_from, unsubscribes } => {
+                self.stop((from, relay), attachment, unsent_from, unsubscribes)
+            }
 
             Request::Retain(vhost, entry) => {
                 let key = entry.message.as_ref().map(|message| message.key().to_vec()).unwrap_or_default();
@@ -86,13 +89,14 @@ impl Steward<'_> {
         }
     }
 
-    /// Deadlines count by this node's clock from here on. All that a group holds is durable, persistent or not.
-    fn localise(&self, entries: &mut [Entry], owed: &Owed) {
+    /// All that a group holds is durable, persistent or not. A time to live starts on arrival, by this node's clock,
+    /// but due times stay as they are, since they are also an order.
+    fn localise(&self, queue: &Queue, entries: &mut [Entry], owed: &Owed) {
         let (shift, is_replicated) =
             (self.node.clock.now().wrapping_sub(owed.envelope.sent_at), owed.envelope.group.is_some());
         for entry in entries {
             entry.durable |= is_replicated;
-            if entry.deadline != NEVER {
+            if entry.deadline != NEVER && queue.spec.role != QueueRole::Delay {
                 entry.deadline = entry.deadline.saturating_add_signed(shift as i64);
             }
         }
