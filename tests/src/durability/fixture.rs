@@ -6,13 +6,14 @@ use crate::clients::amqp::{Amqp, DeliveryExt, persistent, table};
 use crate::clients::http::Http;
 use crate::clients::mqtt::{Hello, Mqtt, PublishExt, message};
 use crate::clients::stomp::Stomp;
-use crate::harness::{Broker, Launch, eventually};
+use crate::harness::{Broker, Launch, eventually, node_address};
 use lapin::types::FieldTable;
 use rumqttc::v5::mqttbytes::v5::{Publish, PublishProperties};
 use serde_json::json;
 use std::path::Path;
 
 pub const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/v1");
+const VERSION_1_MEMBER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/v1-member");
 
 const PAGED: usize = 100;
 const YEAR_2200: i64 = 7_258_118_400_000;
@@ -88,8 +89,20 @@ async fn page_and_compact(broker: &Broker, client: &Amqp) {
     eventually("the log is compacted", async || files::size(&broker.data_dir()) < 100_000).await;
 }
 
-async fn expect_populated(directory: &Path) {
-    let launch = Launch::new();
+/// The one node of a cluster.
+fn member() -> Launch {
+    let address = node_address().to_string();
+    Launch::new().args(&[
+        "--cluster-listen",
+        &address,
+        "--cluster-peers",
+        &address,
+        "--cluster-secret",
+        "that of the fixture",
+    ])
+}
+
+async fn expect_populated(directory: &Path, launch: Launch) {
     files::copy(directory, &launch.data_dir());
     let broker = launch.start();
     let client = Amqp::connect(&broker).await;
@@ -123,7 +136,8 @@ async fn expect_populated(directory: &Path) {
 
 #[tokio::test]
 async fn version_1_is_read_whole() {
-    expect_populated(Path::new(VERSION_1)).await;
+    expect_populated(Path::new(VERSION_1), Launch::new()).await;
+    expect_populated(Path::new(VERSION_1_MEMBER), member()).await;
 }
 
 /// With `TRIVIUM_SAVE_FIXTURE` naming a new folder, it leaves the directory there.
@@ -131,8 +145,29 @@ async fn version_1_is_read_whole() {
 async fn this_release_reads_what_it_writes() {
     let mut broker = Broker::start();
     populate(&mut broker).await;
-    expect_populated(&broker.data_dir()).await;
-    if let Some(folder) = std::env::var_os("TRIVIUM_SAVE_FIXTURE") {
+    expect_populated(&broker.data_dir(), Launch::new()).await;
+    save(&broker, "TRIVIUM_SAVE_FIXTURE");
+}
+
+/// The same with `TRIVIUM_SAVE_MEMBER_FIXTURE`.
+#[tokio::test]
+async fn a_single_nodes_data_becomes_a_members_whole() {
+    let launch = member();
+    files::copy(Path::new(VERSION_1), &launch.data_dir());
+    let mut broker = launch.start();
+    // A checkpoint, and then entries that only the log has.
+    broker.restart();
+    let client = Amqp::connect(&broker).await;
+    client.queue("passing", table! {}).await;
+    client.publish("", "passing", "through").await;
+    assert_eq!(client.take("passing").await.text(), "through");
+    broker.kill();
+    expect_populated(&broker.data_dir(), member()).await;
+    save(&broker, "TRIVIUM_SAVE_MEMBER_FIXTURE");
+}
+
+fn save(broker: &Broker, variable: &str) {
+    if let Some(folder) = std::env::var_os(variable) {
         std::fs::create_dir(&folder).unwrap();
         files::copy(&broker.data_dir(), Path::new(&folder));
     }
