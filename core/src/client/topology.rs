@@ -3,6 +3,7 @@
 use super::Channel;
 use crate::Action::{Configure, Read};
 use crate::cluster::{Answer, Request};
+use crate::pressure::Level;
 use crate::queue::{Queue, State};
 use crate::vhost::{Actor, IfPresent, Vhost};
 use crate::{
@@ -131,6 +132,11 @@ impl Channel {
     pub fn send_retained(&mut self, binding: &Binding) -> Result<()> {
         self.connection.permit_binding(binding)?;
         let (vhost, client) = self.vhost();
-        vhost.send_retained(binding, client)
+        let is_outrunning_log = vhost.send_retained(binding, client)? && vhost.node.log.is_congested();
+        // In a shortage it would be held until the end, and it may be the consumer that ends it.
+        if is_outrunning_log && vhost.node.pressure.shortage_at(Level::Short).is_none() {
+            self.connection.presence.is_held.store(true, Relaxed);
+        }
+        Ok(())
     }
 }

@@ -5,17 +5,21 @@ use crate::access::{Action, Principal};
 use crate::catalog::Record;
 use crate::clock::Millis;
 use crate::cluster::{Home, Request};
-use crate::queue::{Browser, Entry, Queue, Roots};
+use crate::pressure::Level;
+use crate::queue::{Browser, Entry, Queue, Roots, State};
 use crate::routing::{Part, levels, parts};
 use crate::store::Position;
-use crate::{Binding, Destination, Error, Message, Result, Syntax, TopicTrie, encoding};
+use crate::{Binding, Destination, Error, Message, Result, Shortage, Syntax, TopicTrie, encoding};
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
 use std::ops::Bound;
+use std::sync::Arc;
 
 const RESIDENT_BYTES: usize = 4 << 20;
 /// Entries go to the subscriber's queue in portions, so that it can page them out as they come.
 const PORTION: usize = 4096;
+/// The most that an entry takes in the log, where it is written twice.
+const STORED_ENTRY: usize = 128;
 
 #[derive(Default)]
 pub(crate) struct Retained(RwLock<Topics>);
@@ -159,30 +163,41 @@ impl Vhost {
         end
     }
 
-    pub fn send_retained(&self, binding: &Binding, client: Option<Actor<'_>>) -> Result<()> {
-        let Destination::Queue(name) = &binding.destination else { return Ok(()) };
+    /// Returns whether it wrote to this node's log.
+    pub fn send_retained(&self, binding: &Binding, client: Option<Actor<'_>>) -> Result<bool> {
+        let Destination::Queue(name) = &binding.destination else { return Ok(false) };
         let queue = self.queue_for(name, client)?;
         self.node.admit_growth()?;
         self.cluster().inspect(|cluster| cluster.await_retained(&self.node));
         if let Some(home) = queue.home() {
-            return self.send_retained_to(home, &queue, binding, client);
+            return self.send_retained_to(home, &queue, binding, client).map(|()| false);
         }
         let now = self.node.clock.now();
-        let mut portion = Vec::new();
+        let (mut portion, mut used_disk) = (Vec::new(), Ok(false));
         // Held throughout: a checkpoint looks here before it looks at queues, so it sees each body in one of them.
         let topics = self.retained.0.read();
         topics.for_each_match(&binding.key, Syntax::of(binding.filter), None, |key, entry| {
             let is_shown = self.shows(key, entry, client.map(|client| &**client.principal), now);
             portion.extend(is_shown.then(|| as_filtered(entry.clone(), binding)));
             if portion.len() == PORTION {
-                queue.enqueue(&mut portion, Some(&mut Vec::new()), now);
+                used_disk =
+                    self.send_portion(&queue, &mut portion, now).map(|used| used || matches!(used_disk, Ok(true)));
             }
-            true
+            used_disk.is_ok()
         });
-        if !portion.is_empty() {
-            queue.enqueue(&mut portion, Some(&mut Vec::new()), now);
+        Ok(used_disk? | (!portion.is_empty() && self.send_portion(&queue, &mut portion, now)?))
+    }
+
+    /// While the disk is short, entries that need it draw on the allowance that publishes have.
+    fn send_portion(&self, queue: &Arc<Queue>, portion: &mut Vec<Entry>, now: Millis) -> Result<bool> {
+        let pressure = &self.node.pressure;
+        if pressure.is_at(Level::Short, Shortage::Disk)
+            && (portion.iter().any(|entry| queue.nature.keeps(entry.durable)) || queue.read(State::is_paged))
+            && !pressure.claim_disk(portion.len() * STORED_ENTRY)
+        {
+            return Err(Error::Exhausted(Shortage::Disk));
         }
-        Ok(())
+        Ok(queue.enqueue(portion, Some(&mut Vec::new()), now).used_disk)
     }
 
     /// Sends a portion at a time, so that memory does not grow with their number.

@@ -2,11 +2,12 @@
 
 use super::{MIB, MQTT_LOGIN, STOMP_LOGIN, amqp_login, expect_service, resident_bytes, say};
 use crate::clients::amqp::persistent;
-use crate::clients::mqtt::Mqtt;
+use crate::clients::mqtt::{Hello, Mqtt, message};
 use crate::clients::raw_amqp::{RawAmqp, method, method_frame, publish_frames};
 use crate::clients::stomp::Stomp;
 use crate::durability::failing_disk::{Outage, SEGMENT};
 use crate::harness::{Broker, Launch};
+use rumqttc::v5::mqttbytes::v5::Publish;
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -88,5 +89,22 @@ async fn answers_do_not_pile_up_behind_one_that_waits_for_a_failing_disk() {
         write_until_ignored(&mut stomp, &receipt_request),
     );
     expect_service(&broker).await;
+    outage.end();
+}
+
+#[tokio::test]
+async fn subscribing_again_and_again_does_not_copy_retained_messages_to_a_disk_without_room() {
+    let broker = Launch::new().args(&["--max-message-size", "32MiB", "--disk-free-limit", "1MiB"]).start();
+    Mqtt::connect(&broker).await.publish_with(Publish { retain: true, ..message("a", 1, "kept") }).await;
+    let mut device = Hello::persistent("device").connect(&broker).await;
+    device.subscribe("a", 1).await;
+    let mut filler = Stomp::connect(&broker).await;
+    filler.send("/queue/filler", &[], "").await;
+    let outage = Outage::begin(&broker);
+    filler.write("SEND", &[("destination", "/queue/filler"), ("persistent", "true")], vec![1; SEGMENT]).await;
+    outage.await_error("low on disk").await;
+
+    device.send_bytes(&b"\x82\x07\0\x01\0\0\x01a\x01".repeat(10_000)).await;
+    outage.await_error("refused an MQTT subscription").await;
     outage.end();
 }
