@@ -164,7 +164,7 @@ impl Exchange {
                 Router::Fanout(routes) => routes.set(route, is_present),
                 Router::Topic(trie) => trie.update(&route.key, Syntax::of(route.filter), |routes| {
                     routes.get_or_insert_default().set(route, is_present);
-                    routes.take_if(|routes| routes.0.is_empty());
+                    routes.take_if(|routes| routes.len() == 0);
                 }),
                 Router::Headers(router) => router.set(route, is_present),
                 Router::Hash(router) => router.set(route, is_present),

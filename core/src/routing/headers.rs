@@ -64,7 +64,7 @@ impl HeadersRouter {
         if keys.is_empty() {
             self.unconditional.set(route, is_present);
         } else if is_present && !mode.needs_only_one {
-            keys.sort_by_key(|key| self.by_condition.get(key).map_or(0, |routes| routes.0.len()));
+            keys.sort_by_key(|key| self.by_condition.get(key).map_or(0, Routes::len));
             keys.truncate(1);
         }
         keys.into_iter().for_each(|key| Routes::set_under(&mut self.by_condition, key, route, is_present));
