@@ -8,11 +8,12 @@ use crate::arguments::{Arguments, Invalid};
 use crate::catalog::Id;
 use crate::queue::Queue;
 use crate::{Error, ExchangeSpec, Format, Message, Properties, Resource, Result, Table};
+use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use std::cell::OnceCell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, PoisonError};
 
 /// Each may be tried for every level of a key. An AMQP key has room for no more.
 const MAX_PATTERN_LEVELS: usize = 256;
@@ -31,7 +32,8 @@ pub(crate) struct Exchange {
     pub received: AtomicU64,
     pub routed: AtomicU64,
     is_topic: bool,
-    router: RwLock<Router>,
+    /// Sharded, since every thread reads it for each message whose key differs from the last.
+    router: ShardedLock<Router>,
     route_count: AtomicUsize,
 }
 
@@ -123,6 +125,11 @@ impl Exchange {
         })
     }
 
+    #[inline]
+    fn router(&self) -> ShardedLockReadGuard<'_, Router> {
+        self.router.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn name(&self) -> &str {
         &self.spec.name
     }
@@ -144,7 +151,7 @@ impl Exchange {
 
     /// Refuses a binding that this type of exchange can't use.
     pub fn check(&self, binding: &Binding) -> Result<(), Invalid> {
-        match &*self.router.read() {
+        match &*self.router() {
             Router::Headers(_) => HeadersRouter::check(&binding.arguments),
             Router::Hash(_) => HashRouter::weight(&binding.key).map(drop),
             Router::Topic(_) if levels(&binding.key).count() > MAX_PATTERN_LEVELS => {
@@ -156,7 +163,7 @@ impl Exchange {
 
     /// Takes `old` out and puts `new` in, so that no message falls between them.
     pub fn replace_route(&self, old: Option<&Arc<Route>>, new: Option<&Arc<Route>>) {
-        let mut router = self.router.write();
+        let mut router = self.router.write().unwrap_or_else(PoisonError::into_inner);
         for (route, is_present) in old.map(|old| (old, false)).into_iter().chain(new.map(|new| (new, true))) {
             self.route_count.fetch_add(if is_present { 1 } else { usize::MAX }, Ordering::Relaxed);
             match &mut *router {
@@ -174,7 +181,7 @@ impl Exchange {
 
     /// Each route, once or more.
     pub fn routes(&self) -> Vec<Arc<Route>> {
-        match &*self.router.read() {
+        match &*self.router() {
             Router::Direct(by_key) => by_key.values().flat_map(Routes::iter).cloned().collect(),
             Router::Fanout(routes) => routes.iter().cloned().collect(),
             Router::Topic(trie) => trie.values().flat_map(Routes::iter).cloned().collect(),
@@ -187,7 +194,7 @@ impl Exchange {
     #[inline]
     pub fn route(&self, key: &[u8], query: &Query<'_>, mut visit: impl FnMut(&Arc<Route>)) {
         let mut visit_all = |routes: &Routes| routes.iter().for_each(&mut visit);
-        match &*self.router.read() {
+        match &*self.router() {
             Router::Direct(by_key) => by_key.get(key).into_iter().for_each(visit_all),
             Router::Fanout(routes) => visit_all(routes),
             Router::Topic(trie) => trie.for_each_match(key, visit_all),
