@@ -1,6 +1,6 @@
 //! A group's state machine, as openraft asks for it.
 
-use super::{LogId, Store, Types, blocking, synced, to_meta, to_stored};
+use super::{LogId, Store, Types, blocking, decode, encode, synced, to_meta, to_stored};
 use futures_util::{Stream, StreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -27,7 +27,8 @@ impl Store {
     fn copy_from(&self, source: &Store) -> io::Result<Incoming> {
         let (mut outgoing, mut incoming) =
             (source.member.send_snapshot(source.group), self.member.receive_snapshot(self.group));
-        while !incoming.take(outgoing.next_chunk()?)? {}
+        // Encoding drops what says where a message lies in the source's log.
+        while !incoming.take(decode(&encode(&outgoing.next_chunk()?))?)? {}
         Ok(incoming)
     }
 }

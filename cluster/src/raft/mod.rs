@@ -41,7 +41,7 @@ pub struct Store {
 pub async fn start(mesh: &Arc<Mesh>, group: GroupId) -> Result<Raft, Error> {
     // A follower waits out its leader's lease, which is the longest timeout, and then one of its own: 1.5 to 2 s in all.
     let config = Config {
-        heartbeat_interval: 150,
+        heartbeat_interval: 200,
         heartbeat_min_interval: Some(100),
         election_timeout_min: 500,
         election_timeout_max: 1000,

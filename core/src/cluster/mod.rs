@@ -66,6 +66,8 @@ pub(crate) struct Cluster {
     /// How far this node has applied those two groups.
     definitions: Progress,
     retained: Progress,
+    /// The last definitions of which anything may show here. This moves before they are enacted, and the above after.
+    definitions_seen: AtomicU64,
     /// The last entry with a retained message from this node.
     last_retained: AtomicU64,
     /// Counts the changes that every live node must hear of, and those that they are known to have.
@@ -88,13 +90,14 @@ pub(crate) struct Cluster {
 impl Cluster {
     pub fn new(identity: Identity, groups: Vec<Group>, block: fn(&mut dyn FnMut())) -> Cluster {
         let (events, inbox) = mpsc::channel();
-        let applied = |group: GroupId| groups[usize::from(group)].machine.lock().head.applied.map_or(0, |at| at.index);
+        let applied = |group: GroupId| groups[usize::from(group)].machine.lock().head.index();
         Cluster {
             identity,
             run: random_id(),
             group_outlets: groups.iter().map(|group| Outlet::new(Home::Group(group.id))).collect(),
             definitions: Progress::new(applied(DEFINITIONS)),
             retained: Progress::new(applied(RETAINED)),
+            definitions_seen: applied(DEFINITIONS).into(),
             groups,
             node_outlets: RwLock::default(),
             congested_outlets: 0.into(),

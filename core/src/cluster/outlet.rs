@@ -10,7 +10,7 @@ use crate::replica::{DEFINITIONS, Laden, RETAINED};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// While this much is unanswered, those who add to it are not read.
 const WINDOW: usize = 4 << 20;
@@ -110,7 +110,7 @@ impl Cluster {
         let laden = Laden::pack(requests);
         let mut requests = Vec::with_capacity(laden.messages.iter().map(|message| message.stored_size() + 32).sum());
         encoding::append(&laden, &mut requests);
-        let definitions = if home == Home::Group(DEFINITIONS) { 0 } else { self.definitions.get() };
+        let definitions = if home == Home::Group(DEFINITIONS) { 0 } else { self.definitions_seen.load(SeqCst) };
 
         let mut way = outlet.way.lock();
         if way.is_shut {

@@ -25,7 +25,7 @@ pub(crate) enum Progress {
 /// cluster they are removed once they have arrived.
 pub(crate) fn forward(queue: &Arc<Queue>, batch: &mut Batch) -> Progress {
     let (node, spell) = (&queue.vhost.node, queue.spell());
-    if node.cluster.as_ref().is_some_and(|cluster| !cluster.reaches_all_groups() || cluster.is_congested()) {
+    if node.cluster.as_ref().is_some_and(|cluster| !cluster.reaches_all_groups()) {
         return if queue.read(State::has_outgoing) { Progress::WaitsForQueue } else { Progress::Done };
     }
     let lent = queue.run_in(spell, |state, _| (state.begin_forwarding(), state.rules().clone()));

@@ -85,9 +85,10 @@ impl Entries {
         self.purged = Some(up_to);
     }
 
-    /// Forgets the payloads of the entries below `index` that can be read back.
+    /// Forgets the payloads that can be read back, but for the last few from `index` on.
     pub fn uncache(&mut self, index: u64, synced: Position) {
-        let end = self.count_below(index);
+        const KEPT: usize = 8;
+        let end = self.count_below(index).max(self.slots.len().saturating_sub(KEPT));
         let cached = self.slots.range_mut(..end).rev().take_while(|slot| slot.cached.is_some());
         cached.filter(|slot| slot.record.twin().end() <= synced).for_each(|slot| slot.cached = None);
     }

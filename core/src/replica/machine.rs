@@ -63,6 +63,12 @@ pub(crate) struct Image {
     pub ops: Vec<Op>,
 }
 
+impl Head {
+    pub fn index(&self) -> u64 {
+        self.applied.map_or(0, |stamp| stamp.index)
+    }
+}
+
 impl Machine {
     pub fn from_image(Image { head, ops }: Image, read: ReadPage<'_>) -> io::Result<Machine> {
         let mut machine = Machine { head, ..Machine::default() };

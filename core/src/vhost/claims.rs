@@ -19,8 +19,10 @@ struct Table {
     /// Those whose holder is still asking the other nodes.
     unconfirmed: HashSet<Arc<str>>,
     /// The answers for other nodes that wait for a holder to go.
-    waiting: HashMap<String, Vec<Box<dyn FnOnce(Answer) + Send>>>,
+    waiting: HashMap<String, Vec<Answering>>,
 }
+
+type Answering = Box<dyn FnOnce(Answer) + Send>;
 
 struct Claim {
     holder: Arc<Presence>,

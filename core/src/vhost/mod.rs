@@ -216,7 +216,8 @@ impl Vhost {
 
     /// Lets go of everything, since queues and routes point back here.
     pub fn dissolve(&self) {
-        let topology = std::mem::take(&mut *self.topology.lock());
+        let topology =
+            std::mem::replace(&mut *self.topology.lock(), Topology { is_deleted: true, ..Topology::default() });
         topology.routes.values().for_each(|route| route.source.replace_route(Some(route), None));
         self.queues.clear();
     }

@@ -130,7 +130,10 @@ impl Vhost {
                 if if_present == IfPresent::Compare {
                     self.check_equivalent_queue(&spec, &rules, &current)?;
                 }
-                info.completion = self.alter(|alteration| Ok(alteration.is_durable |= current.nature.is_stored))?.1;
+                ((), info.completion) = self.alter(|alteration| {
+                    alteration.is_durable = current.nature.is_stored;
+                    Ok(())
+                })?;
                 return Ok((current, info));
             }
             if !may_be_reserved {

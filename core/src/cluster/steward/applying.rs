@@ -14,6 +14,9 @@ impl Steward<'_> {
         let mut machine = self.cluster.group(group).machine.lock();
         for entry in entries {
             let counts = Group::apply(&mut machine, entry, self.node)?;
+            if group == DEFINITIONS {
+                self.cluster.definitions_seen.store(entry.stamp.index, SeqCst);
+            }
             for op in std::mem::take(&mut machine.edits) {
                 match op {
                     Op::Edit(edit) => self.enact(edit)?,
@@ -50,7 +53,7 @@ impl Steward<'_> {
     }
 
     fn note_progress(&self, group: GroupId, machine: &Machine) {
-        let index = machine.head.applied.map_or(0, |stamp| stamp.index);
+        let index = machine.head.index();
         match group {
             DEFINITIONS => self.cluster.definitions.set(index),
             RETAINED => self.cluster.retained.set(index),
@@ -64,6 +67,7 @@ impl Steward<'_> {
         let mut machine = self.cluster.group(group).machine.lock();
         let position = snapshot.install(&mut machine);
         if group == DEFINITIONS {
+            self.cluster.definitions_seen.store(machine.head.index(), SeqCst);
             let wanted =
                 machine.edits.drain(..).filter_map(|op| if let Op::Edit(edit) = op { Some(edit) } else { None });
             if let Err(error) =

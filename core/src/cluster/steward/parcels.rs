@@ -28,16 +28,29 @@ pub(super) struct Owed {
     pub reply: Reply,
     /// A queue whose adapter's state is the answer, as of the parcel's commit.
     pub state_of: Option<Id>,
-    /// `None` while it must not be sent.
-    link: Option<Link>,
+    /// The one by which the parcel came. On a later one, its number may be another parcel's.
+    link: Link,
+    /// A group's reply is not until its parcel is committed.
+    is_due: bool,
 }
 
 impl Drop for Owed {
     fn drop(&mut self) {
-        if let Some(link) = &self.link {
+        if self.is_due {
             let (group, number) = (self.envelope.group.map(|(group, _)| group), self.envelope.number);
-            link.send(encoding::to_bytes(&Frame::Reply { group, number, reply: std::mem::take(&mut self.reply) }));
+            self.link.send(encoding::to_bytes(&Frame::Reply { group, number, reply: std::mem::take(&mut self.reply) }));
         }
+    }
+}
+
+impl Owed {
+    /// Sends the reply to a parcel that `machine` has just applied.
+    pub fn pay(mut self, machine: &Machine) {
+        if let Some(queue) = self.state_of {
+            let state = machine.queues.get(&queue).map(|replica| replica.state.clone());
+            self.reply.answer = Answer::State(state.into_iter().flatten().collect());
+        }
+        (self.reply.index, self.is_due) = (machine.head.index(), true);
     }
 }
 
@@ -60,7 +73,9 @@ impl Steward<'_> {
     }
 
     fn carry_out(&mut self, Parcel { from, envelope, requests }: Parcel) {
-        let owed = Owed { from, envelope, reply: Reply::default(), state_of: None, link: None };
+        let Some(link) = self.peers.get(&from).map(|peer| peer.link.clone()) else { return };
+        let owed =
+            Owed { from, envelope, reply: Reply::default(), state_of: None, link, is_due: envelope.group.is_none() };
         match envelope.group {
             Some((group, reign)) if self.reign(group).and_then(|own| own.serving()) == Some(reign) => {
                 self.carry_out_in(group, requests, owed);
@@ -71,8 +86,7 @@ impl Steward<'_> {
         }
     }
 
-    fn carry_out_here(&mut self, requests: Vec<Request>, mut owed: Owed) {
-        owed.link = self.peers.get(&owed.from).map(|peer| peer.link.clone());
+    fn carry_out_here(&mut self, requests: Vec<Request>, owed: Owed) {
         let mut owed = Some(owed);
         for request in requests {
             owed = owed.and_then(|owed| self.serve_node(request, owed));
@@ -104,14 +118,5 @@ impl Steward<'_> {
             reign.taken.insert(owed.from, taken);
             reign.owed.push(owed);
         }
-    }
-
-    /// Sends a reply whose parcel is committed.
-    pub(super) fn pay(&self, mut owed: Owed, index: u64, machine: &Machine) {
-        if let Some(queue) = owed.state_of {
-            let state = machine.queues.get(&queue).map(|replica| replica.state.clone());
-            owed.reply.answer = Answer::State(state.into_iter().flatten().collect());
-        }
-        (owed.reply.index, owed.link) = (index, self.peers.get(&owed.from).map(|peer| peer.link.clone()));
     }
 }

@@ -86,7 +86,7 @@ impl Steward<'_> {
         counts: bool,
         machine: &Machine,
     ) -> io::Result<()> {
-        let (index, now) = (machine.head.applied.map_or(0, |stamp| stamp.index), self.node.clock.now());
+        let (index, now) = (machine.head.index(), self.node.clock.now());
         let Some(reign) = self.reign(group) else { return Ok(()) };
         let is_own = batch.reign == reign.id;
         if is_own != counts && reign.phase != Phase::Starting {
@@ -104,7 +104,7 @@ impl Steward<'_> {
             self.pulse();
         }
         awaiting.into_iter().for_each(|agent| self.send_committed(agent, Some(machine)));
-        owed.into_iter().for_each(|owed| self.pay(owed, index, machine));
+        owed.into_iter().for_each(|owed| owed.pay(machine));
         if is_over {
             self.abdicate(group);
         }
@@ -179,7 +179,7 @@ impl Steward<'_> {
         let (cluster, now) = (self.cluster, self.node.clock.now());
         for group in cluster.groups() {
             let machine = group.machine.lock();
-            let applied = machine.head.applied.map_or(0, |stamp| stamp.index);
+            let applied = machine.head.index();
             group.entries.lock().uncache(applied + 1, self.node.log.synced());
             let Some(reign) = self.reign(group.id).filter(|reign| reign.serving().is_some()) else { continue };
             let has_moved = reign.moved_by.take_if(|time| *time <= now).is_some();

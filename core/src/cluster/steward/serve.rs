@@ -39,11 +39,12 @@ impl Steward<'_> {
             Request::Offer(queue, mut entries) => {
                 owed.reply.answer = self.with_queue(queue, |queue| {
                     self.localise(queue, &mut entries, owed);
-                    let fitting = entries.into_iter().take_while(|entry| !is_full(queue, entry.body_size));
-                    Answer::Count(
-                        fitting.map(|entry| queue.enqueue(&mut vec![entry], None, self.node.clock.now())).count()
-                            as u64,
-                    )
+                    let mut count = 0;
+                    for entry in entries.into_iter().take_while(|entry| !is_full(queue, entry.body_size)) {
+                        queue.enqueue(&mut vec![entry], None, self.node.clock.now());
+                        count += 1;
+                    }
+                    Answer::Count(count)
                 });
             }
             Request::Touch(queue) => owed.reply.answer = self.with_queue(queue, Queue::touch_here),
