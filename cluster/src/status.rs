@@ -62,6 +62,8 @@ pub struct GroupStatus {
     pub id: GroupId,
     /// `definitions`, `retained` or `queues`.
     pub holds: &'static str,
+    /// The nodes that are meant to hold it.
+    pub members: Vec<String>,
     /// While there is none, nothing else is known.
     pub leader: Option<String>,
     pub term: u64,
@@ -141,13 +143,16 @@ impl Mesh {
             node: name_of(self.me),
             has_majority: members().filter(|(node, _)| self.is_linked(**node)).count() * 2 > members().count(),
             nodes,
-            groups: (0..).zip(&reports).map(|(group, report)| GroupStatus::of(group, report.as_ref())).collect(),
+            groups: (0..)
+                .zip(&reports)
+                .map(|(group, report)| GroupStatus::of(group, self.members_of(group), report.as_ref()))
+                .collect(),
         }
     }
 }
 
 impl GroupStatus {
-    fn of(id: GroupId, led: Option<&(NodeId, GroupReport)>) -> GroupStatus {
+    fn of(id: GroupId, members: impl IntoIterator<Item = NodeId>, led: Option<&(NodeId, GroupReport)>) -> GroupStatus {
         let report = led.map(|(_, report)| report);
         let names = |nodes: Option<&Vec<NodeId>>| nodes.into_iter().flatten().copied().map(name_of).collect();
         GroupStatus {
@@ -157,6 +162,7 @@ impl GroupStatus {
                 RETAINED => "retained",
                 _ => "queues",
             },
+            members: members.into_iter().map(name_of).collect(),
             leader: led.map(|(leader, _)| name_of(*leader)),
             term: report.map_or(0, |report| report.term),
             last_index: report.map_or(0, |report| report.last_index),

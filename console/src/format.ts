@@ -2,7 +2,7 @@ const whole = new Intl.NumberFormat("en");
 const rough = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const tenths = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 
-export const count = (value: number) => whole.format(value);
+export const count = (value?: number) => (value === undefined ? "–" : whole.format(value));
 export const compact = (value: number) => (value < 1000 ? tenths : rough).format(value);
 export const rate = (value = 0) => `${compact(value)}/s`;
 export const plural = (noun: string) => `${noun.replace(/cy$/, "cie")}s`;

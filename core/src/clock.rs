@@ -27,6 +27,10 @@ impl Clock {
         time.saturating_add_signed(-jumped)
     }
 
+    pub fn uptime(&self) -> Millis {
+        self.now() - self.started_at
+    }
+
     pub fn now(&self) -> Millis {
         self.started_at + self.started.elapsed().as_millis() as Millis
     }

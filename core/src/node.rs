@@ -1,6 +1,7 @@
 //! What all vhosts, queues and clients of one broker share.
 
 use crate::access::Accounts;
+use crate::admin::survey::Desk;
 use crate::catalog::{Catalog, Definition, Edit, Id};
 use crate::ceiling::Gauge;
 use crate::client::Presence;
@@ -35,6 +36,7 @@ pub(crate) struct Node {
     pub loads: LoadQueue,
     pub untidiness: Untidiness,
     pub holds: Holds,
+    pub desk: Desk,
     pub cluster: Option<Box<Cluster>>,
     /// Signs reply addresses.
     pub secret: RwLock<[u8; 16]>,

@@ -27,14 +27,14 @@ async fn log_in_ada(broker: &Broker, api: &Http) -> String {
     token_of(&Http::login(broker, "ada", "first")).await
 }
 
-async fn token_of(user: &Http) -> String {
+pub async fn token_of(user: &Http) -> String {
     format!("Bearer {}", user.post("console/login", "").await["token"].as_str().unwrap())
 }
 
-struct Tap(Lines<BufReader<TcpStream>>);
+pub struct Tap(Lines<BufReader<TcpStream>>);
 
 impl Tap {
-    async fn open(broker: &Broker, authorization: &str, address: &str) -> Tap {
+    pub async fn open(broker: &Broker, authorization: &str, address: &str) -> Tap {
         let mut socket = TcpStream::connect(broker.http()).await.unwrap();
         let request = format!("GET /api/console/tap/%2F?{address} HTTP/1.0\r\nauthorization: {authorization}\r\n\r\n");
         socket.write_all(request.as_bytes()).await.unwrap();
@@ -48,7 +48,7 @@ impl Tap {
         soon(self.0.next_line()).await.unwrap().map(|line| serde_json::from_str(&line).unwrap())
     }
 
-    async fn first_message(&mut self) -> Value {
+    pub async fn first_message(&mut self) -> Value {
         soon(async {
             loop {
                 if let Some(message) = self.line().await.unwrap()["messages"].get(0) {

@@ -34,9 +34,15 @@ export interface Queue {
   arguments: Table;
   policy: string;
   effective_policy_definition: Table;
-  messages_ready: number;
-  messages_unacknowledged: number;
-  consumers: number;
+  node: string;
+  /** One that is down has no figures. */
+  state: "running" | "down";
+  /** The nodes that hold a copy, if it is replicated. */
+  members?: string[];
+  online?: string[];
+  messages_ready?: number;
+  messages_unacknowledged?: number;
+  consumers?: number;
   message_stats?: Stats;
   consumer_details?: Consumer[];
 }
@@ -73,6 +79,7 @@ export interface Binding extends Route {
 
 export interface Connection {
   name: string;
+  node: string;
   user: string;
   protocol: string;
   state: string;

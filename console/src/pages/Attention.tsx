@@ -6,7 +6,7 @@ import { count, counted, duration } from "../format";
 import { link } from "../router";
 
 interface Finding {
-  kind: "shortage" | "growing" | "waiting" | "unroutable" | "shed";
+  kind: "minority" | "down" | "shortage" | "growing" | "waiting" | "unroutable" | "shed";
   name: string;
   count: number;
   /** How long ago it was last seen to rise. */
@@ -23,6 +23,10 @@ function describe({ kind, name, count: amount, rose_ms_ago }: Finding) {
   const lately =
     rose_ms_ago === null ? "" : rose_ms_ago < 10_000 ? ", and rising" : `, the last ${duration(rose_ms_ago)} ago`;
   switch (kind) {
+    case "minority":
+      return `This node, ${name}, can't reach a majority of the cluster, and refuses durable work: ${counted(amount, "queue")} down.`;
+    case "down":
+      return `The node ${name} is down, or out of reach.`;
     case "shortage":
       return (
         <>
@@ -63,7 +67,9 @@ export function Attention({ findings, omitted }: Findings) {
     <section class="stack tight" aria-label="Needs attention">
       {!findings.length && <Notice tone="good">Nothing needs attention.</Notice>}
       {findings.map((finding) => (
-        <Notice tone={finding.kind === "shortage" ? "bad" : "warning"}>{describe(finding)}</Notice>
+        <Notice tone={finding.kind === "shortage" || finding.kind === "minority" ? "bad" : "warning"}>
+          {describe(finding)}
+        </Notice>
       ))}
       {omitted > 0 && <a href={link("queues", { sort: "messages_ready", reverse: true })}>{count(omitted)} more</a>}
     </section>

@@ -8,10 +8,12 @@ import { Empty } from "../components/Notices";
 import { count, rate, time } from "../format";
 import { go } from "../router";
 import { clientName, ConnectionState } from "./Connections";
+import { useIsCluster } from "./Nodes";
 
 export function Connection({ name }: api.Subject) {
   const address = path`connections/${name}`;
   const { data: connection, error } = useLive<api.Connection>(address);
+  const isCluster = useIsCluster();
   if (!connection) return <Page title={name} parent="connections" error={error} />;
 
   const { protocol, client_id, client_properties, message_stats: stats } = connection;
@@ -30,6 +32,7 @@ export function Connection({ name }: api.Subject) {
   );
   const facts = {
     Address: name,
+    Node: isCluster ? connection.node : null,
     User: connection.user,
     Connected: time(connection.connected_at),
     TLS: connection.ssl ? "yes" : "no",

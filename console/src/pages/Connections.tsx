@@ -5,6 +5,7 @@ import { Page } from "../components/Layout";
 import { Listing } from "../components/Listing";
 import type { Column } from "../components/Table";
 import { time } from "../format";
+import { useNodeColumn } from "./Nodes";
 
 /** What its client calls itself, if anything. */
 export const clientName = (connection: Connection) => connection.client_id || connection.user_provided_name;
@@ -51,7 +52,7 @@ export function Connections({ vhost }: Scope) {
       <Listing
         address={path`vhosts/${vhost}/connections`}
         noun="connection"
-        columns={COLUMNS}
+        columns={useNodeColumn(COLUMNS)}
         hint="AMQP, MQTT and STOMP clients appear here as they connect. Without the tag “monitoring” you see only your own."
       />
     </Page>

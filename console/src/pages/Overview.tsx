@@ -8,6 +8,7 @@ import { Figures, Page } from "../components/Layout";
 import { Empty } from "../components/Notices";
 import { bytes, compact, count, rate } from "../format";
 import { Attention, type Findings } from "./Attention";
+import { Nodes, useIsCluster } from "./Nodes";
 
 const PROTOCOLS = ["amqp", "mqtt", "stomp", "http"] as const;
 /** A rate is the mean over at least this many milliseconds, which evens out a client's bursts. */
@@ -32,6 +33,7 @@ export function Overview({ vhost, me }: Scope) {
   const mayMonitor = me.tags.includes("monitoring") || me.tags.includes("administrator");
   const history = useLive<{ samples: Sample[] }>(mayMonitor ? `console/history?seconds=${seconds}` : undefined);
   const findings = useLive<Findings>(path`console/attention/${vhost}`);
+  const isCluster = useIsCluster();
   const samples = history.data?.samples;
   return (
     <Page
@@ -46,7 +48,8 @@ export function Overview({ vhost, me }: Scope) {
     >
       {samples && <Headlines samples={samples} />}
       {findings.data && <Attention {...findings.data} />}
-      {samples && <Charts samples={samples} />}
+      {isCluster && mayMonitor && <Nodes />}
+      {samples && <Charts samples={samples} isCluster={isCluster} />}
       {!mayMonitor && (
         <Empty title="The charts are of the whole broker">Your user needs the tag “monitoring” to see them.</Empty>
       )}
@@ -77,7 +80,8 @@ function Headlines({ samples }: { samples: Sample[] }) {
   return <Figures of={figures} />;
 }
 
-function Charts({ samples }: { samples: Sample[] }) {
+function Charts({ samples, isCluster }: { samples: Sample[]; isCluster: boolean }) {
+  const place = isCluster ? "on this node" : undefined;
   const times = samples.map(({ time }) => time);
   const byProtocol = (flow: "published" | "delivered") =>
     PROTOCOLS.filter((name) => name !== "http" || samples.at(-1)?.[flow].http).map((name) => ({
@@ -115,8 +119,8 @@ function Charts({ samples }: { samples: Sample[] }) {
           lines={[line("In queues", "messages"), line("Delayed", "delayed", "--http")]}
           format={compact}
         />
-        <Chart title="Memory" times={times} lines={[line("In use", "memory")]} format={bytes} isBytes />
-        <Chart title="Disk" times={times} lines={[line("Free", "disk_free")]} format={bytes} isBytes />
+        <Chart title="Memory" about={place} times={times} lines={[line("In use", "memory")]} format={bytes} isBytes />
+        <Chart title="Disk" about={place} times={times} lines={[line("Free", "disk_free")]} format={bytes} isBytes />
       </div>
     </>
   );

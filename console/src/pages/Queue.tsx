@@ -11,6 +11,7 @@ import { count, counted, rate } from "../format";
 import { Browser } from "../messages/Browser";
 import { Publish } from "../messages/Publish";
 import { go } from "../router";
+import { useIsCluster } from "./Nodes";
 import { QueueFeatures } from "./Queues";
 
 const CONSUMER_COLUMNS: Column<api.Consumer>[] = [
@@ -31,10 +32,11 @@ const CONSUMER_COLUMNS: Column<api.Consumer>[] = [
 export function Queue({ vhost, name }: api.Subject) {
   const address = path`queues/${vhost}/${name}`;
   const { data: queue, error } = useLive<api.Queue>(address);
+  const isCluster = useIsCluster();
   const heading = { title: name, parent: "queues", error };
   if (!queue) return <Page {...heading} />;
 
-  const waiting = counted(queue.messages_ready, "waiting message");
+  const waiting = queue.messages_ready === undefined ? "messages" : counted(queue.messages_ready, "waiting message");
   const actions = (
     <>
       <MapLink focus={`queue:${name}`} />
@@ -90,6 +92,8 @@ export function Queue({ vhost, name }: api.Subject) {
           <Facts
             of={{
               Type: queue.type,
+              Node: isCluster ? queue.node || "none in reach" : null,
+              Copies: queue.members && `${count(queue.online?.length)} of ${count(queue.members.length)} online`,
               ...asFacts(queue.arguments),
               Policy: queue.policy || "none",
               ...asFacts(queue.effective_policy_definition),

@@ -2,11 +2,12 @@ import { path, put } from "../api/client";
 import type { Queue, Scope } from "../api/types";
 import { ask } from "../components/Dialog";
 import { Check, Field } from "../components/Form";
-import { Badges, Named, Rate } from "../components/Labels";
+import { Badge, Badges, Named, Rate } from "../components/Labels";
 import { Page } from "../components/Layout";
 import { Listing } from "../components/Listing";
 import type { Column } from "../components/Table";
 import { count } from "../format";
+import { useNodeColumn } from "./Nodes";
 
 export function QueueFeatures({ queue }: { queue: Queue }) {
   const has = (setting: string) => `x-${setting}` in queue.arguments || setting in queue.effective_policy_definition;
@@ -20,7 +21,11 @@ export function QueueFeatures({ queue }: { queue: Queue }) {
     retries: has("delayed-retry-min"),
     "dead-letters": has("dead-letter-exchange"),
   };
-  return <Badges of={features} />;
+  return (
+    <>
+      {queue.state === "down" && <Badge tone="bad">down</Badge>} <Badges of={features} />
+    </>
+  );
 }
 
 const COLUMNS: Column<Queue>[] = [
@@ -61,7 +66,7 @@ export function Queues({ vhost }: Scope) {
       <Listing
         address={path`queues/${vhost}`}
         noun="queue"
-        columns={COLUMNS}
+        columns={useNodeColumn(COLUMNS)}
         hint="AMQP clients declare queues, and each MQTT or STOMP subscriber gets one. You can also make one here."
       />
     </Page>

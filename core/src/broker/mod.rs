@@ -13,7 +13,6 @@ pub(crate) use snapshot::Snapshot;
 
 use crate::access::{Credentials, Login, User};
 use crate::catalog::Id;
-use crate::ceiling::resident_bytes;
 use crate::cluster::Steward;
 use crate::node::Node;
 
@@ -22,7 +21,7 @@ use crate::session::Peer;
 use crate::store::{Disk, OpenError};
 use crate::vhost::Vhost;
 use crate::workers::{Keeper, Loader, Scribe, Tidier};
-use crate::{Client, Completion, Error, Format, Hold, QueueRole, Result, Settings, Shortage, Totals};
+use crate::{Client, Completion, Error, Format, Hold, Result, Settings, Shortage};
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use std::io;
@@ -52,7 +51,7 @@ struct Threads {
 /// All that the broker's own threads can reach.
 pub(crate) struct Shared {
     pub node: Arc<Node>,
-    disk: Arc<dyn Disk>,
+    pub disk: Arc<dyn Disk>,
     pub vhosts: DashMap<String, Arc<Vhost>>,
 }
 
@@ -117,6 +116,7 @@ impl Broker {
 
     fn start(shared: Shared) -> io::Result<Broker> {
         let shared = Arc::new(shared);
+        shared.node.desk.broker.get_or_init(|| Arc::downgrade(&shared));
         let mut scribe = Scribe::start(shared.node.clone(), shared.disk.clone(), SEGMENT_SIZE)?;
         shared.resume();
         let stop = Arc::new(AtomicBool::new(false));
@@ -162,35 +162,6 @@ impl Broker {
 
     pub fn settings(&self) -> &Settings {
         &self.shared().node.settings
-    }
-
-    /// Walks every queue.
-    pub fn totals(&self) -> Totals {
-        let shared = self.shared();
-        let mut totals = Totals {
-            shed: shared.node.shed_earlier.load(Ordering::Relaxed),
-            resident_bytes: resident_bytes(),
-            ..Totals::default()
-        };
-        for vhost in shared.vhosts() {
-            totals.bindings += vhost.binding_count() as u64;
-            totals.retained += vhost.retained.count() as u64;
-        }
-        for queue in shared.queues() {
-            queue.read(|state| {
-                if queue.spec.role == QueueRole::Delay {
-                    totals.delayed += state.ready_count();
-                } else {
-                    totals.queues += 1;
-                    totals.messages += state.ready_count() + state.unsettled_count();
-                    totals.message_bytes += state.ready_bytes();
-                    totals.shed += state.counters.shed;
-                    let is_subscriber = queue.spec.role.is_subscriber() && queue.nature.is_stored;
-                    totals.absent_subscribers += u64::from(is_subscriber && state.consumer_count() == 0);
-                }
-            });
-        }
-        totals
     }
 
     pub fn shortage(&self) -> Option<Shortage> {

@@ -219,6 +219,7 @@ impl DataDirectory {
             holds: Default::default(),
             cluster,
             secret: crate::random_bytes().into(),
+            desk: Default::default(),
             next_id: next_id.into(),
             is_stopping: false.into(),
             shed_earlier: 0.into(),

@@ -45,6 +45,7 @@ impl Inbox {
             unconfirmed: self.unconfirmed.load(Relaxed),
             uncommitted: self.uncommitted.load(Relaxed),
             traffic: self.traffic.counts(),
+            rates: Default::default(),
         }
     }
 

@@ -3,6 +3,7 @@
 mod channel;
 mod confirms;
 mod consuming;
+mod ferrying;
 mod inbox;
 mod operating;
 mod permits;

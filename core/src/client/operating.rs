@@ -2,19 +2,18 @@
 
 use super::{Channel, Client};
 use crate::access::Action;
-use crate::clock::{Millis, NEVER};
+use crate::admin::{Errand, Pick};
+use crate::clock::Millis;
 use crate::cluster::{Home, Request};
 use crate::publish::{Batch, Sender};
 use crate::queue::{Browser, Entry, Queue, Trace};
 use crate::replica::RETAINED;
-use crate::{
-    Completion, Draft, Error, Label, Message, QueueRole, Result, Syntax, TOPIC_EXCHANGE, Tap, TopicTrie, Value,
-};
+use crate::{Completion, Draft, Error, Label, Message, QueueRole, Result, Syntax, TOPIC_EXCHANGE, Tap, Value};
 use std::sync::Arc;
 use std::{fmt, str::FromStr};
 
 /// Entries are looked up this many at a time.
-const PORTION: usize = 1024;
+pub(super) const PORTION: usize = 1024;
 
 /// Names a waiting message within its queue. Its text form is for APIs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -23,7 +22,7 @@ pub struct MessageId {
     pub(crate) sequence: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Browsed {
     pub id: MessageId,
     pub message: Message,
@@ -48,7 +47,8 @@ pub enum MoveTo {
     Nowhere,
 }
 
-/// Each message moves whole or not at all, also through a crash. One that can't stays where it is.
+/// Each message moves whole or not at all, also through a crash. One that can't stays where it is. For a cluster,
+/// see `ferrying`.
 #[derive(Debug, Default)]
 pub struct Moved {
     pub count: u64,
@@ -56,6 +56,13 @@ pub struct Moved {
     /// Why the first that stayed did.
     pub first_error: Option<Error>,
     pub completion: Completion,
+}
+
+impl Moved {
+    pub(super) fn leave_behind(&mut self, why: Error) {
+        self.left_behind += 1;
+        self.first_error.get_or_insert(why);
+    }
 }
 
 impl fmt::Display for MessageId {
@@ -99,25 +106,8 @@ impl Channel {
     /// Up to `count` waiting messages after the first `skip`, in the order of delivery. It stops early once their
     /// bodies have `max_bytes`.
     pub fn browse(&mut self, queue: &str, skip: u64, count: usize, max_bytes: usize) -> Result<Vec<Browsed>> {
-        let queue = self.readable_queue(queue)?;
-        let mut browser = Browser::new(&queue.vhost.node);
-        let (mut found, mut bytes) = (Vec::new(), 0);
-        for entry in browser.entries(&queue, skip, count).map_err(unreadable)? {
-            let Some(message) = browser.message(&entry).map_err(unreadable)? else { continue };
-            let deadline = Some(entry.deadline).filter(|deadline| *deadline != NEVER);
-            found.push(Browsed {
-                id: entry.id(),
-                message,
-                redelivered: entry.redelivered,
-                delivery_count: entry.returns,
-                deadline,
-            });
-            bytes += entry.body_size as usize;
-            if bytes >= max_bytes {
-                break;
-            }
-        }
-        Ok(found)
+        let errand = Errand::Look { pick: Pick::Window { skip, count }, max_bytes, is_for_move: false };
+        Ok(errand.run(&self.readable_queue(queue)?)?.messages)
     }
 
     /// Moves, replays or deletes waiting messages. A destination that is missing or barred moves nothing.
@@ -129,6 +119,9 @@ impl Channel {
                 self.connection.permit_publishing(Batch::default().select_public(&queue.vhost, name.as_bytes())?)?;
             }
             MoveTo::Origin | MoveTo::Nowhere => {}
+        }
+        if queue.vhost.cluster().is_some() {
+            return self.ferry(&queue, selection, to);
         }
         let (mut browser, mut moved) = (Browser::new(&queue.vhost.node), Moved::default());
         match selection {
@@ -176,8 +169,7 @@ impl Channel {
             match self.aim(&original, to, &mut batch) {
                 Ok(readdressed) => message = Some(readdressed),
                 Err(error) => {
-                    moved.left_behind += 1;
-                    moved.first_error.get_or_insert(error);
+                    moved.leave_behind(error);
                     return Ok(());
                 }
             }
@@ -199,7 +191,7 @@ impl Channel {
     }
 
     /// Returns the message under its new label, and leaves its queues as the batch's hits.
-    fn aim(&self, message: &Message, to: &MoveTo, batch: &mut Batch) -> Result<Message> {
+    pub(super) fn aim(&self, message: &Message, to: &MoveTo, batch: &mut Batch) -> Result<Message> {
         let (vhost, now) = (&self.connection.vhost, batch.now);
         let readdress = |exchange: &[u8], key: &[u8]| {
             let draft =
@@ -275,9 +267,7 @@ impl Client {
 
     /// Shows what is published under a pattern, to one exchange or to any, as far as this user may read it.
     pub fn tap(&self, exchange: Option<&str>, pattern: &[u8], syntax: Syntax) -> Tap {
-        let mut trie = TopicTrie::default();
-        trie.update(pattern, syntax, |value| *value = Some(()));
-        Tap::open(self.0.vhost.clone(), self.0.principal().clone(), exchange.map(Into::into), trie)
+        Tap::open(self.0.vhost.clone(), self.0.principal().clone(), exchange, pattern, syntax)
     }
 
     /// Up to `count` retained messages that match and that this user may read, by key, after the key `after`.

@@ -105,7 +105,7 @@ pub struct SubscribeOptions {
 }
 
 /// What operators are told about a channel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChannelFacts {
     /// Zero in protocols that have no channels.
     pub number: u16,
@@ -203,7 +203,7 @@ pub enum Eviction {
 }
 
 /// Figures for the whole broker.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     pub queues: u64,
     pub bindings: u64,

@@ -124,6 +124,8 @@ pub(crate) enum Request {
     Claims(Id, Vec<(String, Millis)>),
     /// Asks for the index by which all that the receiver's clients have retained is committed.
     LastRetained,
+    /// An operator's [`Question`](crate::admin::survey::Question).
+    Query(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 /// Starts a consumer at its queue's home, or has it go on at a new one.
@@ -177,6 +179,7 @@ pub(crate) enum Answer {
     TookOver,
     /// Another user has the client id.
     Forbidden,
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 impl Answer {

@@ -37,7 +37,7 @@ pub struct Entrance {
 #[derive(Debug, Default)]
 pub struct Traffic([AtomicU64; 4]);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct TrafficCounts {
     pub published: u64,
     pub unroutable: u64,

@@ -16,6 +16,7 @@ pub(crate) use policies::ActivePolicy;
 pub use policies::{ApplyTo, Policy};
 pub(crate) use queues::IfPresent;
 pub(crate) use retained::Retained;
+pub(crate) use taps::Interest;
 pub use taps::{Tap, Tapped};
 
 use crate::access::{Account, Counted, Principal, Usage};

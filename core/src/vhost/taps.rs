@@ -1,11 +1,18 @@
 //! Taps show copies of messages as they are published. With none open they cost one look at a flag.
+//!
+//! A message passes only the node of its publisher. So in a cluster, a tap is also a guest on every other node.
 
 use super::Vhost;
 use crate::access::{Action, Principal};
+use crate::admin::survey::Question;
+use crate::catalog::Id;
+use crate::clock::Millis;
 use crate::queue::Queue;
 use crate::routing::Exchange;
-use crate::{Message, TopicTrie};
+use crate::{Message, Syntax, TopicTrie};
+use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 
@@ -15,6 +22,8 @@ const MAX_BYTES: usize = 4 << 20;
 const MAX_QUEUE_NAMES: usize = 20;
 /// The messages that are looked at between two drains. This is what keeps a tap cheap under load.
 const BUDGET: i32 = 10_000;
+/// A guest that is not drained for this long is closed.
+const LEASE: Millis = 10_000;
 
 #[derive(Default)]
 pub(crate) struct Taps {
@@ -22,10 +31,22 @@ pub(crate) struct Taps {
     /// The messages that may still be looked at before the next drain.
     budget: AtomicI32,
     open: RwLock<Vec<Arc<Catcher>>>,
+    /// Other nodes' taps, each with the end of its lease.
+    guests: Mutex<HashMap<Id, (Arc<Catcher>, Millis)>>,
+}
+
+/// What a tap looks for.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Interest {
+    tap: Id,
+    exchange: Option<String>,
+    pattern: Vec<u8>,
+    syntax: Syntax,
 }
 
 struct Catcher {
-    principal: Arc<Principal>,
+    /// A guest has none. What it catches is checked on its own node.
+    principal: Option<Arc<Principal>>,
     exchange: Option<String>,
     pattern: TopicTrie<()>,
     caught: Mutex<(Vec<Tapped>, usize)>,
@@ -33,7 +54,7 @@ struct Catcher {
     missed: AtomicBool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Tapped {
     pub message: Message,
     /// The first few of the queues that it reached.
@@ -44,6 +65,7 @@ pub struct Tapped {
 /// Closes when it is dropped.
 pub struct Tap {
     vhost: Arc<Vhost>,
+    interest: Interest,
     catcher: Arc<Catcher>,
 }
 
@@ -83,16 +105,54 @@ impl Taps {
             self.open.read().iter().for_each(|catcher| catcher.missed.store(true, Relaxed));
         }
     }
+
+    fn add(&self, interest: &Interest, principal: Option<Arc<Principal>>) -> Arc<Catcher> {
+        let (exchange, mut pattern) = (interest.exchange.clone(), TopicTrie::default());
+        pattern.update(&interest.pattern, interest.syntax, |value| *value = Some(()));
+        let (caught, is_full, missed) = Default::default();
+        let catcher = Arc::new(Catcher { principal, exchange, pattern, caught, is_full, missed });
+        let mut open = self.open.write();
+        open.push(catcher.clone());
+        self.any.store(true, Relaxed);
+        self.budget.store(BUDGET, Relaxed);
+        catcher
+    }
+
+    fn remove(&self, catcher: &Arc<Catcher>) {
+        let mut open = self.open.write();
+        open.retain(|other| !Arc::ptr_eq(other, catcher));
+        self.any.store(!open.is_empty(), Relaxed);
+    }
+
+    fn drain(&self, catcher: &Catcher) -> (Vec<Tapped>, bool) {
+        let mut caught = catcher.caught.lock();
+        catcher.is_full.store(false, Relaxed);
+        self.budget.store(BUDGET, Relaxed);
+        (std::mem::take(&mut *caught).0, catcher.missed.swap(false, Relaxed))
+    }
+
+    /// The first call opens it.
+    pub fn drain_for_guest(&self, interest: &Interest, now: Millis) -> (Vec<Tapped>, bool) {
+        let mut guests = self.guests.lock();
+        let (catcher, until) = guests.entry(interest.tap).or_insert_with(|| (self.add(interest, None), 0));
+        *until = now + LEASE;
+        self.drain(catcher)
+    }
+
+    pub fn dismiss_guests(&self, now: Millis) {
+        self.guests.lock().extract_if(|_, (_, until)| *until < now).for_each(|(_, (catcher, _))| self.remove(&catcher));
+    }
 }
 
 impl Catcher {
     /// Whether its user could have bound a queue to get this message, or read the queue that it names.
     fn may_see(&self, message: &Message, exchange: &Exchange) -> bool {
+        let Some(principal) = &self.principal else { return true };
         if exchange.is_default() {
-            return str::from_utf8(message.key()).is_ok_and(|queue| self.principal.may(Action::Read, queue));
+            return str::from_utf8(message.key()).is_ok_and(|queue| principal.may(Action::Read, queue));
         }
-        self.principal.may(Action::Read, exchange.name())
-            && self.principal.may_use_key(Action::Read, exchange, Some(message.key()))
+        principal.may(Action::Read, exchange.name())
+            && principal.may_use_key(Action::Read, exchange, Some(message.key()))
     }
 }
 
@@ -100,32 +160,36 @@ impl Tap {
     pub(crate) fn open(
         vhost: Arc<Vhost>,
         principal: Arc<Principal>,
-        exchange: Option<String>,
-        pattern: TopicTrie<()>,
+        exchange: Option<&str>,
+        pattern: &[u8],
+        syntax: Syntax,
     ) -> Tap {
-        let (caught, is_full, missed) = Default::default();
-        let catcher = Arc::new(Catcher { principal, exchange, pattern, caught, is_full, missed });
-        let mut open = vhost.taps.open.write();
-        open.push(catcher.clone());
-        vhost.taps.any.store(true, Relaxed);
-        vhost.taps.budget.store(BUDGET, Relaxed);
-        drop(open);
-        Tap { vhost, catcher }
+        let (tap, exchange) = (vhost.node.new_id(), exchange.map(Into::into));
+        let interest = Interest { tap, exchange, pattern: pattern.into(), syntax };
+        Tap { catcher: vhost.taps.add(&interest, Some(principal)), interest, vhost }
     }
 
-    /// What it has caught since the last call, and whether that is only a sample of what passed.
+    /// What it has caught since the last call, and whether that is only a sample of what passed. In a cluster it
+    /// blocks, and other nodes catch from the first call on.
     pub fn drain(&self) -> (Vec<Tapped>, bool) {
-        let mut caught = self.catcher.caught.lock();
-        self.catcher.is_full.store(false, Relaxed);
-        self.vhost.taps.budget.store(BUDGET, Relaxed);
-        (std::mem::take(&mut *caught).0, self.catcher.missed.swap(false, Relaxed))
+        let (mut caught, mut is_sample) = self.vhost.taps.drain(&self.catcher);
+        let may_see = |Tapped { message, .. }: &Tapped| {
+            let exchange = self.vhost.find_exchange(&String::from_utf8_lossy(message.exchange()));
+            exchange.is_some_and(|exchange| self.catcher.may_see(message, &exchange))
+        };
+        let question = Question::Tap(self.vhost.id, self.interest.clone());
+        for (elsewhere, missed) in self.vhost.node.survey::<(Vec<Tapped>, bool)>(&question) {
+            caught.extend(elsewhere.into_iter().filter(may_see));
+            caught.sort_by_key(|tapped| tapped.message.published_at());
+            is_sample |= missed || caught.len() > MAX_MESSAGES;
+            caught.truncate(MAX_MESSAGES);
+        }
+        (caught, is_sample)
     }
 }
 
 impl Drop for Tap {
     fn drop(&mut self) {
-        let mut open = self.vhost.taps.open.write();
-        open.retain(|other| !Arc::ptr_eq(other, &self.catcher));
-        self.vhost.taps.any.store(!open.is_empty(), Relaxed);
+        self.vhost.taps.remove(&self.catcher);
     }
 }

@@ -51,6 +51,10 @@ fn check(key: &str, value: &DeValue<'_>) -> Result<String, String> {
     let text = match value {
         DeValue::String(text) => text.to_string(),
         DeValue::Integer(number) => number.to_string(),
+        DeValue::Array(items) if key == "cluster_peers" => {
+            let peers: Option<Vec<_>> = items.iter().map(|item| item.get_ref().as_str()).collect();
+            peers.ok_or_else(|| format!("'{key}' has an item that is not a string"))?.join(",")
+        }
         other => return Err(format!("'{key}' has a value of type {}, not a string or an integer", other.type_str())),
     };
     if key == "config" {

@@ -131,11 +131,25 @@ impl Operator {
         Ok(self.client(vhost)?.open_channel(Waker::noop().clone()))
     }
 
-    /// With a channel that wakes the calling task.
+    /// With a client and a channel that wake the calling task.
     pub async fn open(&self, vhost: &str) -> Result<(Client, Channel)> {
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        let client = self.client(vhost)?;
+        let client = self.api.broker.connect(self.user.clone(), vhost, waker.clone())?;
         let channel = client.open_channel(waker);
         Ok((client, channel))
     }
+}
+
+/// Waits for a client from [`Operator::open`], unless the broker gives its work up.
+pub async fn until<T>(client: &Client, mut poll: impl FnMut() -> Poll<T>) -> Result<T> {
+    poll_fn(|_| match client.eviction() {
+        Some(why) => Poll::Ready(Err(ApiError::unavailable(why))),
+        None => poll().map(Ok),
+    })
+    .await
+}
+
+/// The same, for a condition.
+pub async fn until_true(client: &Client, mut holds: impl FnMut() -> bool) -> Result<()> {
+    until(client, || if holds() { Poll::Ready(()) } else { Poll::Pending }).await
 }

@@ -1,8 +1,12 @@
 //! Prometheus metrics, under RabbitMQ's names where they mean the same.
+//!
+//! As there, those are about what runs on this node, so that the sum over all nodes counts nothing twice. The names
+//! that start with `trivium_cluster_` are about the whole cluster, and every node has them.
 
 use super::auth::{Operator, Tag};
 use super::error::{ApiError, Result};
-use super::resources::{Machine, listed_queues};
+use super::members::{Members, name_at};
+use super::resources::listed_queues;
 use super::{Api, blocking};
 use axum::Router;
 use axum::extract::{FromRequestParts, Request, State};
@@ -16,9 +20,11 @@ use prometheus_client::registry::Registry;
 use std::collections::BTreeMap;
 use std::fmt;
 use trivium_core::session::{Peer, TrafficCounts};
-use trivium_core::{PRODUCT, QueueView, VERSION};
+use trivium_core::{NodeView, PRODUCT, QueueView, VERSION};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const STATES: [&str; 4] = ["running", "catching up", "leaving", "down"];
 
 /// A name, what it means, and how it is read.
 type Measure<T> = (&'static str, MetricType, &'static str, fn(&T) -> u64);
@@ -34,6 +40,13 @@ const OF_QUEUES: [Measure<QueueView>; 10] = [
     ("trivium_queue_messages_delivered", Counter, "Deliveries of any kind", |queue| queue.counters.delivered),
     ("rabbitmq_queue_messages_redelivered", Counter, "Repeated deliveries", |queue| queue.counters.redelivered),
     ("rabbitmq_queue_messages_acked", Counter, "Acknowledged deliveries", |queue| queue.counters.acked),
+];
+
+const OF_ALL_QUEUES: [Measure<QueueView>; 4] = [
+    ("trivium_cluster_queue_messages", Gauge, "Messages ready or unacked", |queue| queue.ready + queue.unsettled),
+    ("trivium_cluster_queue_messages_ready", Gauge, "Messages that wait for a consumer", |queue| queue.ready),
+    ("trivium_cluster_queue_messages_unacked", Gauge, "Messages that wait for an ack", |queue| queue.unsettled),
+    ("trivium_cluster_queue_consumers", Gauge, "Consumers", |queue| queue.consumers.len() as u64),
 ];
 
 const OF_PROTOCOLS: [Measure<TrafficCounts>; 4] = [
@@ -95,26 +108,66 @@ fn write<'a>(
     })
 }
 
-impl Collector for Scrape {
-    fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
-        let Scrape { api, is_per_object } = self;
-        let vhosts: Vec<_> = api.broker.vhosts().into_iter().map(|spec| spec.name).collect();
-        let queues = listed_queues(api, &vhosts);
-        for (name, kind, help, read) in OF_QUEUES {
+impl Scrape {
+    fn write_queues(
+        &self,
+        out: &mut DescriptorEncoder<'_>,
+        measures: &[Measure<QueueView>],
+        queues: &[&(&str, QueueView)],
+    ) -> fmt::Result {
+        measures.iter().try_for_each(|&(name, kind, help, read)| {
             let each =
                 queues.iter().map(|(vhost, queue)| (vec![("vhost", *vhost), ("queue", &queue.spec.name)], read(queue)));
-            match is_per_object {
-                true => write(&mut out, (name, kind, help), each)?,
-                false => {
-                    write(&mut out, (name, kind, help), [(vec![], queues.iter().map(|(_, queue)| read(queue)).sum())])?
-                }
+            match self.is_per_object {
+                true => write(out, (name, kind, help), each),
+                false => write(out, (name, kind, help), [(vec![], queues.iter().map(|(_, queue)| read(queue)).sum())]),
             }
+        })
+    }
+
+    fn write_cluster(
+        &self,
+        out: &mut DescriptorEncoder<'_>,
+        members: &Members,
+        queues: &[(&str, QueueView)],
+    ) -> fmt::Result {
+        let running: Vec<_> = queues.iter().filter(|(_, queue)| queue.node.is_some()).collect();
+        self.write_queues(out, &OF_ALL_QUEUES, &running)?;
+        let leaderless = members.groups().iter().filter(|group| group.leader.is_none()).count();
+        for (name, help, value) in [
+            ("trivium_cluster_has_majority", "Whether this node reaches a majority", members.has_majority().into()),
+            ("trivium_cluster_members", "Members", members.nodes().count()),
+            ("trivium_cluster_groups_without_leader", "Groups that have no leader in reach", leaderless),
+            ("trivium_cluster_queues", "Queues", queues.len()),
+            ("trivium_cluster_queues_down", "Queues that run nowhere in reach", queues.len() - running.len()),
+        ] {
+            write(out, (name, Gauge, help), [(vec![], value as u64)])?;
+        }
+        let nodes: Vec<_> = members.nodes().map(|node| (name_at(&node.address), node)).collect();
+        let states = nodes.iter().flat_map(|(name, node)| {
+            STATES.map(|state| (vec![("member", &**name), ("state", state)], u64::from(node.state == state)))
+        });
+        write(out, ("trivium_cluster_member_state", Gauge, "Whether a member is in this state"), states)?;
+        let leads = nodes.iter().map(|(name, node)| (vec![("member", &**name)], node.leads as u64));
+        write(out, ("trivium_cluster_member_leads", Gauge, "Groups that a member leads"), leads)
+    }
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
+        let api = &self.api;
+        let vhosts: Vec<_> = api.broker.vhosts().into_iter().map(|spec| spec.name).collect();
+        let (queues, node, members) = (listed_queues(api, &vhosts), api.broker.node(), api.members());
+        let own: Vec<_> = queues.iter().filter(|(_, queue)| queue.node == Some(node.id)).collect();
+        self.write_queues(&mut out, &OF_QUEUES, &own)?;
+        if members.status.is_some() {
+            self.write_cluster(&mut out, &members, &queues)?;
         }
         for (name, kind, help, read) in OF_PROTOCOLS {
             let mut sums = BTreeMap::<_, u64>::new();
-            for entrance in api.entrances.iter() {
-                let protocol = if entrance.protocol == "amqp" { "amqp091" } else { entrance.protocol };
-                *sums.entry(protocol).or_default() += read(&entrance.traffic.counts());
+            for (entrance, traffic) in &node.entrances {
+                let protocol = if entrance.protocol == "amqp" { "amqp091" } else { &entrance.protocol };
+                *sums.entry(protocol).or_default() += read(traffic);
             }
             write(
                 &mut out,
@@ -122,23 +175,24 @@ impl Collector for Scrape {
                 sums.into_iter().map(|(protocol, sum)| (vec![("protocol", protocol)], sum)),
             )?;
         }
-        let consumers = queues.iter().map(|(_, queue)| queue.consumers.len() as u64).sum();
-        for (name, kind, help, value) in of_node(api, consumers) {
+        let consumers = own.iter().map(|(_, queue)| queue.consumers.len() as u64).sum();
+        for (name, kind, help, value) in of_node(api, &node, consumers) {
             write(&mut out, (name, kind, help), [(vec![], value)])?;
         }
-        let identity = vec![("rabbitmq_node", &*api.node), ("rabbitmq_cluster", &api.node)];
+        let cluster_name = members.cluster_name();
+        let identity = vec![("rabbitmq_node", members.own_name()), ("rabbitmq_cluster", &cluster_name)];
         write(&mut out, ("rabbitmq_identity_info", Gauge, "The broker's name"), [(identity, 1)])?;
         let build = vec![("product_name", PRODUCT), ("product_version", VERSION)];
         write(&mut out, ("rabbitmq_build_info", Gauge, "The broker's version"), [(build, 1)])
     }
 }
 
-fn of_node(api: &Api, consumers: u64) -> Vec<(&'static str, MetricType, &'static str, u64)> {
-    let totals = api.broker.totals();
-    let (machine, [connections, channels, queues]) = (Machine::of(api, &totals), api.broker.turnover());
+fn of_node(api: &Api, node: &NodeView, consumers: u64) -> Vec<(&'static str, MetricType, &'static str, u64)> {
+    let (totals, machine) = (api.broker.own_totals(), api.broker.machine());
+    let NodeView { connections, channels, queues, .. } = node;
     vec![
-        ("rabbitmq_connections", Gauge, "Open connections", connections.opened - connections.closed),
-        ("rabbitmq_channels", Gauge, "Open AMQP channels", channels.opened - channels.closed),
+        ("rabbitmq_connections", Gauge, "Open connections", connections.open()),
+        ("rabbitmq_channels", Gauge, "Open AMQP channels", channels.open()),
         ("rabbitmq_consumers", Gauge, "Consumers", consumers),
         ("rabbitmq_queues", Gauge, "Queues", totals.queues),
         ("rabbitmq_connections_opened", Counter, "Connections opened", connections.opened),

@@ -9,10 +9,11 @@ mod extract;
 mod gate;
 mod json;
 mod listing;
+mod members;
 mod message;
 mod metrics;
-mod rates;
 mod resources;
+mod stats;
 
 pub use definitions::import_file;
 
@@ -34,7 +35,6 @@ use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Instant;
 use trivium_cluster::Cluster;
 use trivium_core::session::{Entrance, Peer};
 use trivium_core::{Broker, Completion};
@@ -49,12 +49,8 @@ pub struct Api(Arc<Shared>);
 pub struct Shared {
     pub broker: Broker,
     pub cluster: Option<Cluster>,
-    pub entrances: Arc<[Arc<Entrance>]>,
-    rates: rates::Rates,
     console: console::Console,
-    /// As in RabbitMQ, `name@host`.
-    node: String,
-    started: Instant,
+    host: String,
 }
 
 impl Deref for Api {
@@ -66,7 +62,7 @@ impl Deref for Api {
 }
 
 impl Api {
-    /// Waits until the work is safe on disk.
+    /// Waits until the work is safe on disk. It is not for a channel's flush, which only the channel knows of.
     async fn stored(&self, completion: Completion) {
         let is_safe = |waker: &_| self.broker.is_complete(completion, waker);
         poll_fn(|cx| if is_safe(cx.waker()) { Poll::Ready(()) } else { Poll::Pending }).await;
@@ -99,17 +95,10 @@ impl Server {
     pub fn new(broker: Broker, cluster: Option<Cluster>, entrances: Arc<[Arc<Entrance>]>) -> Server {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(broker.settings().handshake_timeout).max_buf_size(MAX_HEAD);
-        let node = format!("trivium@{}", sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into()));
-        let api = Api(Arc::new(Shared {
-            rates: rates::Rates::default(),
-            console: console::Console::default(),
-            node,
-            started: Instant::now(),
-            broker: broker.clone(),
-            cluster,
-            entrances,
-        }));
-        tokio::spawn(rates::keep_sampling(api.clone()));
+        let host = sysinfo::System::host_name().unwrap_or_else(|_| "localhost".into());
+        broker.list_entrances(entrances);
+        let api = Api(Arc::new(Shared { broker: broker.clone(), cluster, console: console::Console::default(), host }));
+        tokio::spawn(stats::keep_sampling(api.clone()));
         let routes = Router::new()
             .nest("/api", resources::routes(&api))
             .merge(metrics::routes())

@@ -16,7 +16,7 @@ use std::sync::mpsc;
 use std::thread;
 
 /// The binary, with arguments that are separated by spaces.
-struct Run {
+pub struct Run {
     command: Command,
     input: Vec<u8>,
 }
@@ -29,7 +29,7 @@ fn trivium(arguments: &str) -> Run {
 
 impl Broker {
     /// A command whose defaults lead to this broker.
-    fn cli(&self, arguments: &str) -> Run {
+    pub fn cli(&self, arguments: &str) -> Run {
         trivium(arguments).env("TRIVIUM_URL", &format!("http://{}", self.http())).env("TRIVIUM_VIA", &self.via("amqp"))
     }
 
@@ -79,11 +79,11 @@ impl Run {
         running
     }
 
-    fn ok(self) -> String {
+    pub fn ok(self) -> String {
         self.start().ok().0
     }
 
-    fn json(self) -> Value {
+    pub fn json(self) -> Value {
         serde_json::from_str(&self.arg("--json").ok()).unwrap()
     }
 
@@ -96,7 +96,7 @@ impl Run {
     }
 
     #[track_caller]
-    fn fails_with(self, part: &str) {
+    pub fn fails_with(self, part: &str) {
         let said = self.error();
         assert!(said.contains(part), "{said}");
     }

@@ -9,6 +9,7 @@ mod links;
 mod load;
 mod minority;
 mod one_broker;
+mod operating;
 
 use crate::clients::amqp::Amqp;
 use crate::harness::Cluster;

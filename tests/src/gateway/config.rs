@@ -44,6 +44,8 @@ fn a_fault_in_the_file_is_refused_with_its_line() {
         ("log_format = \"xml\"", "expected one of text, json"),
         ("data_dir = \"\"", "it is empty"),
         ("[mqtt]", "not a string or an integer"),
+        ("cluster_peers = ['a:1', 'b']", "expected HOST:PORT, not 'b'"),
+        ("cluster_peers = ['a:1', 2]", "an item that is not a string"),
         ("config = \"other.toml\"", "cannot name another"),
         ("threads = 2", "duplicate key"),
         ("bind = localhost", "quoted"),

@@ -3,6 +3,7 @@
 use super::Steward;
 use super::parcels::Owed;
 use crate::QueueRole;
+use crate::admin::survey;
 use crate::catalog::{Edit, Id};
 use crate::clock::NEVER;
 use crate::cluster::Home;
@@ -28,6 +29,7 @@ impl Steward<'_> {
         let (cluster, from) = (self.cluster, owed.from);
         let group = owed.envelope.group.map(|(group, _)| group);
         let journal = |op| group.into_iter().zip(Some(op)).for_each(|(group, op)| cluster.journal(group, op));
+        self.node.desk.meters.stir();
         match request {
             Request::Deposit { queue, mut entries, may_refuse } => {
                 if let Some(queue) = self.queue(queue) {
@@ -132,6 +134,13 @@ impl Steward<'_> {
             }
             Request::Claims(vhost, claims) => {
                 self.broker.vhost_by_id(vhost).iter().for_each(|vhost| vhost.claims.yield_older(&claims))
+            }
+            Request::Query(question) => {
+                survey::answer_apart(question, self.node, move |answer| {
+                    let mut owed = owed;
+                    owed.reply.answer = answer;
+                });
+                return None;
             }
             Request::LastRetained => {
                 let home = Home::Group(RETAINED);

@@ -98,7 +98,7 @@ struct Rare {
 }
 
 /// Since the broker started.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Counters {
     pub received: u64,
     pub delivered: u64,

@@ -2,6 +2,7 @@
 
 mod api;
 mod bindings;
+mod cluster;
 mod connections;
 mod definitions;
 mod exchanges;
@@ -29,6 +30,8 @@ pub enum Manage {
     Status(ApiOptions),
     /// Succeed if the broker serves clients; needs no login
     Health(ApiOptions),
+    /// Show the cluster's nodes, and add or remove one
+    Cluster(Subject<cluster::Action>),
     /// List, make and delete queues, and look at, move or replay their messages
     Queues(Subject<queues::Action>),
     /// List, make and delete exchanges
@@ -61,6 +64,7 @@ impl Manage {
         match self {
             Manage::Status(options) => status::show(&options.open()?).await,
             Manage::Health(options) => status::check(&options.open_without_login()?).await,
+            Manage::Cluster(subject) => subject.run(cluster::run).await,
             Manage::Queues(subject) => subject.run(queues::run).await,
             Manage::Exchanges(subject) => subject.run(exchanges::run).await,
             Manage::Bindings(subject) => subject.run(bindings::run).await,

@@ -32,16 +32,20 @@ pub async fn show(api: &Api) -> Result<()> {
     let (published, delivered) = ("/message_stats/publish_details/rate", "/message_stats/deliver_get_details/rate");
     lines.push(("rates".into(), figures(&[(published, "/s published"), (delivered, "/s delivered")])));
     let address = |listener: &Value| format!("{} port {}", text(&listener["ip_address"]), listener["port"]);
-    lines.extend(each(&overview["listeners"]).map(|listener| (text(&listener["protocol"]), address(listener))));
+    let own = each(&overview["listeners"]).filter(|listener| listener["node"] == overview["node"]);
+    lines.extend(own.map(|listener| (text(&listener["protocol"]), address(listener))));
     output::print_table(lines.into_iter().map(|line| <[String; 2]>::from(line).into()))
 }
 
-fn describe_node(node: &Value) -> [(&'static str, String); 3] {
+fn describe_node(node: &Value) -> Vec<(&'static str, String)> {
+    if node["running"] == false {
+        return vec![("node", format!("{}, DOWN", text(&node["name"])))];
+    }
     let number = |field: &str| node[field].as_u64().unwrap_or_default();
     let size = |field| ByteSize(number(field));
     let alarm = |field: &str| if node[field] == true { "; ALARM: publishers are held back" } else { "" };
     let uptime = humantime::format_duration(Duration::from_secs(number("uptime") / 1000));
-    [
+    vec![
         ("node", format!("{}, up {uptime}", text(&node["name"]))),
         ("memory", format!("{} of {}{}", size("mem_used"), size("mem_limit"), alarm("mem_alarm"))),
         (

@@ -3,6 +3,7 @@
 use crate::http::auth::Operator;
 use crate::http::error::Result;
 use crate::http::extract::Path;
+use crate::http::members::name_at;
 use axum::Json;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -20,6 +21,8 @@ const NEWS_FOR: Millis = 300_000;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 enum Kind {
+    Minority,
+    Down,
     Shortage,
     Growing,
     Shed,
@@ -105,6 +108,13 @@ pub async fn list(operator: Operator, Path(vhost): Path<String>) -> Result<Json<
             broker.connections().into_iter().filter(|connection| connection.is_blocked && *connection.vhost == vhost);
         Finding { kind: Kind::Shortage, name, count: blocked.count() as u64, rose_ms_ago: None }
     }));
+    let members = operator.api.members();
+    let down: Vec<_> = members.nodes().filter(|node| node.state == "down").map(|node| name_at(&node.address)).collect();
+    found.extend(down.iter().map(|name| Finding { kind: Kind::Down, name: &**name, count: 1, rose_ms_ago: None }));
+    if !members.has_majority() {
+        let count = queues.iter().filter(|queue| queue.node.is_none()).count() as u64;
+        found.push(Finding { kind: Kind::Minority, name: members.own_name(), count, rose_ms_ago: None });
+    }
     let mut trends = operator.api.console.trends.0.lock();
     let mut comparison = Comparison { before: trends.get(&vhost), after: Counts::new(), now: broker.now() };
     for queue in &queues {

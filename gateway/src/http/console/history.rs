@@ -7,10 +7,10 @@ use axum::Json;
 use axum::extract::State;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 use trivium_core::Millis;
-use trivium_core::session::TrafficCounts;
+use trivium_core::cluster::NodeId;
 
 const KEPT_SECONDS: u64 = 3600;
 /// Between samples while nobody looks. A request takes one of its own, unless the last is `FRESH_FOR` old.
@@ -21,7 +21,18 @@ const IDLE_WALK: Millis = 60_000;
 const MAX_POINTS: u64 = 200;
 
 #[derive(Default)]
-pub struct History(Mutex<VecDeque<Sample>>);
+pub struct History {
+    samples: Mutex<VecDeque<Sample>>,
+    tally: Mutex<Tally>,
+}
+
+/// Adds up what each node's counts have risen by, so that the sums neither fall nor leap when one goes or returns.
+#[derive(Default)]
+struct Tally {
+    /// Published and delivered, by node and by the entrance's place there.
+    last: HashMap<(NodeId, usize), [u64; 2]>,
+    sums: HashMap<String, [u64; 2]>,
+}
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Sample {
@@ -37,12 +48,12 @@ pub struct Sample {
     disk_free: u64,
 }
 
-/// What costs nothing to read.
+/// What costs next to nothing to read.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 struct Activity {
     published: ByProtocol,
     delivered: ByProtocol,
-    connections: usize,
+    connections: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -54,20 +65,27 @@ struct ByProtocol {
 }
 
 fn activity(api: &Api) -> Activity {
-    let by_protocol = |pick: fn(TrafficCounts) -> u64| {
-        let [amqp, mqtt, stomp, http] = ["amqp", "mqtt", "stomp", "http"].map(|protocol| {
-            let entrances = api.entrances.iter().filter(|entrance| entrance.protocol == protocol);
-            entrances.map(|entrance| pick(entrance.traffic.counts())).sum()
-        });
-        ByProtocol { amqp, mqtt, stomp, http }
-    };
-    let (published, delivered) = (by_protocol(|counts| counts.published), by_protocol(|counts| counts.delivered));
-    Activity { published, delivered, connections: api.broker.connection_count() }
+    // Held while the nodes are asked, or an older answer could be taken for a restart.
+    let mut tally = api.console.history.tally.lock();
+    let nodes = api.broker.nodes();
+    for node in &nodes {
+        for (place, (entrance, traffic)) in node.entrances.iter().enumerate() {
+            let counts = [traffic.published, traffic.delivered];
+            let before = tally.last.insert((node.id, place), counts).unwrap_or_default();
+            let sums = tally.sums.entry(entrance.protocol.to_string()).or_default();
+            *sums = [0, 1].map(|flow| sums[flow] + counts[flow].checked_sub(before[flow]).unwrap_or(counts[flow]));
+        }
+    }
+    let [published, delivered] = [0, 1].map(|flow| {
+        let sum = |protocol: &str| tally.sums.get(protocol).map_or(0, |sums| sums[flow]);
+        ByProtocol { amqp: sum("amqp"), mqtt: sum("mqtt"), stomp: sum("stomp"), http: sum("http") }
+    });
+    Activity { published, delivered, connections: nodes.iter().map(|node| node.connections.open()).sum() }
 }
 
 /// Walks every queue.
-fn measure(api: &Api) -> Sample {
-    let (time, activity, totals) = (api.broker.now(), activity(api), api.broker.totals());
+fn measure(api: &Api, activity: Activity) -> Sample {
+    let (time, totals) = (api.broker.now(), api.broker.totals());
     Sample {
         time,
         activity,
@@ -82,11 +100,11 @@ fn measure(api: &Api) -> Sample {
 
 impl History {
     fn latest(&self) -> Option<Sample> {
-        self.0.lock().back().copied()
+        self.samples.lock().back().copied()
     }
 
     fn add(&self, sample: Sample) {
-        let mut samples = self.0.lock();
+        let mut samples = self.samples.lock();
         if samples.back().is_none_or(|last| sample.time >= last.time + FRESH_FOR) {
             samples.push_back(sample);
         }
@@ -94,16 +112,18 @@ impl History {
     }
 }
 
+fn next_sample(api: &Api) -> Sample {
+    let (activity, time) = (activity(api), api.broker.now());
+    match api.console.history.latest() {
+        Some(last) if last.activity == activity && time < last.walked_at + IDLE_WALK => Sample { time, ..last },
+        _ => measure(api, activity),
+    }
+}
+
 pub async fn record(api: Api) {
     loop {
-        let (time, activity) = (api.broker.now(), activity(&api));
-        let sample = match api.console.history.latest() {
-            Some(last) if last.activity == activity && time < last.walked_at + IDLE_WALK => Ok(Sample { time, ..last }),
-            _ => {
-                let api = api.clone();
-                blocking(move || Ok(measure(&api))).await
-            }
-        };
+        let sampled = api.clone();
+        let sample = blocking(move || Ok(next_sample(&sampled))).await;
         sample.into_iter().for_each(|sample| api.console.history.add(sample));
         tokio::time::sleep(INTERVAL).await;
     }
@@ -125,10 +145,11 @@ pub async fn list(State(api): State<Api>, Query(Period { seconds }): Query<Perio
         _ => return Err(ApiError::bad_request(format!("seconds must be from 1 to {KEPT_SECONDS}"))),
     };
     let (history, now) = (&api.console.history, api.broker.now());
-    let latest = history.latest().filter(|last| now < last.time + FRESH_FOR).unwrap_or_else(|| measure(&api));
+    let latest =
+        history.latest().filter(|last| now < last.time + FRESH_FOR).unwrap_or_else(|| measure(&api, activity(&api)));
     history.add(latest);
     let is_before = |sample: &&Sample| sample.time + span >= now && sample.time < latest.time;
-    let mut samples: Vec<Sample> = history.0.lock().iter().filter(is_before).copied().collect();
+    let mut samples: Vec<Sample> = history.samples.lock().iter().filter(is_before).copied().collect();
     // Thinned by the clock, so that a chart keeps its points from one answer to the next.
     samples.dedup_by_key(|sample| sample.time / (span / MAX_POINTS));
     samples.push(latest);

@@ -81,10 +81,10 @@ fn plain(views: Vec<BindingView>) -> impl Iterator<Item = Binding> {
 }
 
 fn leading_to(api: &Api, vhost: &str, destination: Destination) -> Result<Vec<Binding>> {
-    let made = plain(api.broker.bindings_to(vhost, &destination)?);
+    let made = api.broker.bindings_to(vhost, &destination)?;
     Ok(match destination {
         Destination::Queue(name) => [implied(name)].into_iter().chain(made).collect(),
-        Destination::Exchange(_) => made.collect(),
+        Destination::Exchange(_) => made,
     })
 }
 
@@ -104,7 +104,7 @@ async fn to_exchange(State(api): State<Api>, Named { vhost, name }: Named, listi
 async fn from_exchange(State(api): State<Api>, Named { vhost, name }: Named, listing: Listing) -> Result<Response> {
     match real_name(&name) {
         "" => listing.answer(rows(&vhost, all_implied(&api, &vhost))),
-        name => listing.answer(rows(&vhost, plain(api.broker.bindings_from(&vhost, name)?))),
+        name => listing.answer(rows(&vhost, api.broker.bindings_from(&vhost, name)?)),
     }
 }
 

@@ -1,19 +1,21 @@
 //! AMQP's channels.
 
 use super::connections::{self, Reference};
+use super::consumers::Owners;
 use super::{at_each, consumers, queues};
 use crate::http::Api;
 use crate::http::auth::Operator;
 use crate::http::error::{ApiError, Result};
 use crate::http::extract::{Path, Within};
 use crate::http::listing::{Listing, Row};
-use crate::http::rates::Stats;
+use crate::http::members::Members;
+use crate::http::stats::{Stats, counts};
 use axum::Router;
 use axum::response::Response;
 use axum::routing::get;
 use serde::Serialize;
 use std::collections::{BTreeSet, HashMap};
-use trivium_core::{ConnectionView, Meter};
+use trivium_core::ConnectionView;
 
 pub fn routes() -> Router<Api> {
     at_each(&["/channels", "/vhosts/{vhost}/channels"], get(list))
@@ -51,13 +53,12 @@ impl Row for ChannelRow<'_> {
     }
 }
 
-fn rows<'a>(api: &'a Api, connections: &'a [ConnectionView]) -> Vec<ChannelRow<'a>> {
+fn rows<'a>(api: &Api, members: &'a Members, connections: &'a [ConnectionView]) -> Vec<ChannelRow<'a>> {
     let vhosts: BTreeSet<_> = connections.iter().map(|connection| &*connection.vhost).collect();
     let mut consumer_counts = HashMap::<_, usize>::new();
     for consumer in vhosts.iter().flat_map(|vhost| queues::of_vhost(api, vhost)).flat_map(|queue| queue.consumers) {
         *consumer_counts.entry((consumer.connection, consumer.channel)).or_default() += 1;
     }
-    let baseline = api.rates.baseline();
     let channels = connections.iter().flat_map(|owner| connections::channels_of(owner).map(move |own| (owner, own)));
     Vec::from_iter(channels.map(|(connection, channel)| {
         let (facts, connection_details) = (channel.facts, Reference::to(connection));
@@ -66,7 +67,7 @@ fn rows<'a>(api: &'a Api, connections: &'a [ConnectionView]) -> Vec<ChannelRow<'
             number: facts.number,
             vhost: &connection.vhost,
             user: &connection.user,
-            node: &api.node,
+            node: members.name(connection.node),
             state: connections::state_of(connection),
             confirm: facts.confirms,
             transactional: facts.transactional,
@@ -77,17 +78,17 @@ fn rows<'a>(api: &'a Api, connections: &'a [ConnectionView]) -> Vec<ChannelRow<'
             messages_unconfirmed: channel.unconfirmed,
             messages_uncommitted: channel.uncommitted,
             connection_details,
-            message_stats: baseline.of_traffic(Meter::Channel(connection.id, facts.number), channel.traffic),
+            message_stats: Stats::of_traffic(counts(channel.traffic, channel.rates)),
         }
     }))
 }
 
 async fn list(operator: Operator, Path(Within { vhost }): Path<Within>, listing: Listing) -> Result<Response> {
-    listing.answer(rows(&operator.api, &connections::visible(&operator, vhost.as_deref())?))
+    listing.answer(rows(&operator.api, &operator.api.members(), &connections::visible(&operator, vhost.as_deref())?))
 }
 
 async fn list_of_connection(operator: Operator, Path(name): Path<String>, listing: Listing) -> Result<Response> {
-    listing.answer(rows(&operator.api, &[connections::find(&operator, &name)?]))
+    listing.answer(rows(&operator.api, &operator.api.members(), &[connections::find(&operator, &name)?]))
 }
 
 #[derive(Serialize)]
@@ -100,10 +101,12 @@ struct Detailed<'a> {
 async fn show(operator: Operator, Path(name): Path<String>, listing: Listing) -> Result<Response> {
     let (api, missing) = (&operator.api, || ApiError::not_found(format!("there is no channel '{name}'")));
     let connection = [connections::find(&operator, name.rsplit_once(" (").ok_or_else(missing)?.0)?];
-    let row = rows(api, &connection).into_iter().find(|row| row.name == name).ok_or_else(missing)?;
+    let members = api.members();
+    let row = rows(api, &members, &connection).into_iter().find(|row| row.name == name).ok_or_else(missing)?;
     let own = (connection[0].id, row.number);
-    let consumers = queues::of_vhost(api, row.vhost).flat_map(|queue| {
-        consumers::of_queue(api, row.vhost, &queue, |consumer| (consumer.connection, consumer.channel) == own)
-    });
+    let mut queues: Vec<_> = queues::of_vhost(api, row.vhost).collect();
+    queues.iter_mut().for_each(|queue| queue.consumers.retain(|it| (it.connection, it.channel) == own));
+    let owners = Owners::of(api, &queues);
+    let consumers = queues.iter().flat_map(|queue| consumers::of_queue(&owners, &members, row.vhost, queue));
     listing.answer_one(Detailed { consumer_details: consumers.collect(), row })
 }

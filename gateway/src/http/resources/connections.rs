@@ -7,14 +7,15 @@ use crate::http::error::{ApiError, Result};
 use crate::http::extract::{Path, Within};
 use crate::http::json::{self, Fields};
 use crate::http::listing::{Listing, Row};
-use crate::http::rates::{Baseline, Stats};
+use crate::http::members::Members;
+use crate::http::stats::{Stats, counts};
 use axum::Router;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use axum::routing::get;
 use serde::Serialize;
 use std::net::{IpAddr, SocketAddr};
-use trivium_core::{ChannelView, ConnectionView, Meter, Value};
+use trivium_core::{ChannelView, ConnectionView, Value};
 
 pub fn routes() -> Router<Api> {
     at_each(&["/connections", "/vhosts/{vhost}/connections"], get(list))
@@ -29,7 +30,7 @@ pub fn visible(operator: &Operator, vhost: Option<&str>) -> Result<Vec<Connectio
     connections.retain(|connection| {
         (sees_all || *connection.user == *operator.user.name()) && vhost.is_none_or(|vhost| *connection.vhost == *vhost)
     });
-    connections.sort_unstable_by_key(|connection| connection.id);
+    connections.sort_unstable_by_key(|connection| (connection.connected_at, connection.id));
     Ok(connections)
 }
 
@@ -110,7 +111,7 @@ impl Row for ConnectionRow<'_> {
     }
 }
 
-fn row<'a>(api: &'a Api, baseline: &Baseline, connection: ConnectionView) -> ConnectionRow<'a> {
+fn row(members: &Members, connection: ConnectionView) -> ConnectionRow<'_> {
     let (entrance, listener) = (&connection.entrance, listener_of(&connection));
     let provided_name = connection.client_properties.get("connection_name").and_then(Value::as_bytes);
     ConnectionRow {
@@ -118,14 +119,14 @@ fn row<'a>(api: &'a Api, baseline: &Baseline, connection: ConnectionView) -> Con
         host: listener.ip(),
         port: listener.port(),
         user_provided_name: provided_name.map(json::text).unwrap_or_default(),
-        node: &api.node,
+        node: members.name(connection.node),
         kind: "network",
         protocol: protocol_of(&connection),
         ssl: entrance.is_tls,
         state: state_of(&connection),
         connected_at: connection.connected_at,
         channels: channels_of(&connection).count(),
-        message_stats: baseline.of_traffic(Meter::Connection(connection.id), connection.traffic),
+        message_stats: Stats::of_traffic(counts(connection.traffic, connection.rates)),
         client_properties: Fields(connection.client_properties),
         client_id: connection.client_id.unwrap_or_default().to_string(),
         vhost: connection.vhost.to_string(),
@@ -134,8 +135,8 @@ fn row<'a>(api: &'a Api, baseline: &Baseline, connection: ConnectionView) -> Con
 }
 
 fn answer(api: &Api, listing: &Listing, connections: Vec<ConnectionView>) -> Result<Response> {
-    let baseline = api.rates.baseline();
-    listing.answer(connections.into_iter().map(|connection| row(api, &baseline, connection)))
+    let members = api.members();
+    listing.answer(connections.into_iter().map(|connection| row(&members, connection)))
 }
 
 fn of_user(operator: &Operator, user: &str) -> Result<Vec<ConnectionView>> {
@@ -151,7 +152,7 @@ async fn list_of_user(operator: Operator, Path(user): Path<String>, listing: Lis
 }
 
 async fn show(operator: Operator, Path(name): Path<String>, listing: Listing) -> Result<Response> {
-    listing.answer_one(row(&operator.api, &operator.api.rates.baseline(), find(&operator, &name)?))
+    listing.answer_one(row(&operator.api.members(), find(&operator, &name)?))
 }
 
 async fn close(operator: Operator, Path(name): Path<String>, headers: HeaderMap) -> Result<StatusCode> {
@@ -173,8 +174,6 @@ fn close_all(
         operator.require(Tag::Administrator)?;
     }
     let reason = headers.get("x-reason").map_or("closed by an operator".into(), |reason| json::text(reason.as_bytes()));
-    for connection in connections {
-        operator.api.broker.close_connection(connection.id, &reason);
-    }
+    operator.api.broker.close_connections(connections.iter().map(|connection| connection.id).collect(), &reason);
     Ok(StatusCode::NO_CONTENT)
 }

@@ -6,14 +6,15 @@ use crate::http::error::Result;
 use crate::http::extract::Vhosts;
 use crate::http::json::Fields;
 use crate::http::listing::{Listing, Row};
+use crate::http::members::Members;
 use axum::Router;
 use axum::extract::State;
 use axum::response::Response;
 use axum::routing::get;
 use serde::Serialize;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
-use trivium_core::{AckMode, ConsumerView, QueueView, Value};
+use trivium_core::{AckMode, ConnectionView, ConsumerView, QueueView, Value};
 
 pub fn routes() -> Router<Api> {
     at_each(&["/consumers", "/consumers/{vhost}"], get(list))
@@ -57,19 +58,27 @@ impl Row for ConsumerRow {
     }
 }
 
-/// Leaves out a consumer whose connection has just gone.
-pub fn of_queue(
-    api: &Api,
-    vhost: &str,
-    queue: &QueueView,
-    is_wanted: impl Fn(&ConsumerView) -> bool,
-) -> Vec<ConsumerRow> {
+/// The connections that consume from some queues.
+pub struct Owners(HashMap<u64, ConnectionView>);
+
+impl Owners {
+    pub fn of<'a>(api: &Api, queues: impl IntoIterator<Item = &'a QueueView>) -> Owners {
+        let consumers = queues.into_iter().flat_map(|queue| &queue.consumers);
+        let ids: HashSet<_> = consumers.map(|consumer| consumer.connection).collect();
+        let connections = api.broker.connections_among(ids.into_iter().collect());
+        Owners(connections.into_iter().map(|connection| (connection.id, connection)).collect())
+    }
+
+    /// `None` if it has just gone.
+    pub fn get(&self, consumer: &ConsumerView) -> Option<&ConnectionView> {
+        self.0.get(&consumer.connection)
+    }
+}
+
+pub fn of_queue(owners: &Owners, members: &Members, vhost: &str, queue: &QueueView) -> Vec<ConsumerRow> {
     let has_single = queue.spec.arguments.get("x-single-active-consumer").is_some_and(Value::is_true);
-    let mut owners = HashMap::new();
     let row = |consumer: &ConsumerView| {
-        let connection =
-            owners.entry(consumer.connection).or_insert_with(|| api.broker.connection(consumer.connection));
-        let connection = connection.as_ref()?;
+        let connection = owners.get(consumer)?;
         let connection_name = connections::name_of(connection);
         let priority = (consumer.priority != 0).then_some(("x-priority", Value::I32(consumer.priority)));
         Some(ConsumerRow {
@@ -79,7 +88,7 @@ pub fn of_queue(
                 name: channels::name_of(&connection_name, consumer.channel),
                 number: consumer.channel,
                 connection_name,
-                node: api.node.clone(),
+                node: members.name(connection.node).into(),
                 user: connection.user.to_string(),
                 peer_host: connection.address.ip(),
                 peer_port: connection.address.port(),
@@ -98,10 +107,11 @@ pub fn of_queue(
             arguments: Fields(priority.into_iter().collect()),
         })
     };
-    queue.consumers.iter().filter(|consumer| is_wanted(consumer)).filter_map(row).collect()
+    queue.consumers.iter().filter_map(row).collect()
 }
 
 async fn list(State(api): State<Api>, Vhosts(vhosts): Vhosts, listing: Listing) -> Result<Response> {
-    listing
-        .answer(queues::listed(&api, &vhosts).iter().flat_map(|(vhost, queue)| of_queue(&api, vhost, queue, |_| true)))
+    let (queues, members) = (queues::listed(&api, &vhosts), api.members());
+    let owners = Owners::of(&api, queues.iter().map(|(_, queue)| queue));
+    listing.answer(queues.iter().flat_map(|(vhost, queue)| of_queue(&owners, &members, vhost, queue)))
 }

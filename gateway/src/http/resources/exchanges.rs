@@ -8,7 +8,7 @@ use crate::http::definitions::ExchangeItem;
 use crate::http::error::{ApiError, Result};
 use crate::http::extract::{Body, Named, Query, Vhosts};
 use crate::http::listing::{Listing, Row};
-use crate::http::rates::{Baseline, Stats};
+use crate::http::stats::Stats;
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -41,25 +41,22 @@ impl Row for ExchangeRow {
     }
 }
 
-fn row(baseline: &Baseline, vhost: &str, exchange: ExchangeView) -> ExchangeRow {
+fn row(vhost: &str, exchange: ExchangeView) -> ExchangeRow {
     ExchangeRow {
-        message_stats: baseline.of_exchange(&exchange),
+        message_stats: Stats::of_exchange(&exchange),
         policy: exchange.policy.unwrap_or_default().name,
         item: ExchangeItem::of(vhost, exchange.spec),
     }
 }
 
 async fn list(State(api): State<Api>, Vhosts(vhosts): Vhosts, listing: Listing) -> Result<Response> {
-    let baseline = &api.rates.baseline();
     listing.answer(vhosts.iter().flat_map(|vhost| {
-        let mut exchanges = api.broker.exchanges(vhost).unwrap_or_default();
-        exchanges.sort_unstable_by(|a, b| a.spec.name.cmp(&b.spec.name));
-        exchanges.into_iter().map(|exchange| row(baseline, vhost, exchange))
+        api.broker.exchanges(vhost).unwrap_or_default().into_iter().map(|exchange| row(vhost, exchange))
     }))
 }
 
 async fn show(State(api): State<Api>, Named { vhost, name }: Named, listing: Listing) -> Result<Response> {
-    listing.answer_one(row(&api.rates.baseline(), &vhost, api.broker.exchange(&vhost, real_name(&name))?))
+    listing.answer_one(row(&vhost, api.broker.exchange(&vhost, real_name(&name))?))
 }
 
 async fn put(

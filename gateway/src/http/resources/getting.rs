@@ -1,7 +1,7 @@
 //! RabbitMQ's way to look at messages: take them from the queue, and settle them or put them back.
 
 use crate::http::Api;
-use crate::http::auth::Operator;
+use crate::http::auth::{Operator, until, until_true};
 use crate::http::error::{ApiError, Result};
 use crate::http::extract::{Body, Named};
 use crate::http::json;
@@ -9,7 +9,6 @@ use crate::http::message::{MAX_BYTES, Shown, Style};
 use axum::routing::post;
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
-use std::future::poll_fn;
 use trivium_core::{AckMode, Fetched, Settlement, Tags};
 
 const MAX_COUNT: usize = 50_000;
@@ -48,7 +47,7 @@ async fn get(operator: Operator, Named { vhost, name }: Named, Body(wanted): Bod
     let (mut got, mut bytes) = (Vec::new(), 0);
     while got.len() < wanted.count.min(MAX_COUNT)
         && bytes < MAX_BYTES
-        && let Some(Fetched { delivery, remaining }) = poll_fn(|_| channel.get(&name, AckMode::Manual)).await?
+        && let Some(Fetched { delivery, remaining }) = until(&client, || channel.get(&name, AckMode::Manual)).await??
     {
         let mut message = Shown::new(&client, &delivery.message, &wanted.style);
         message.redelivered = delivery.redelivered;
@@ -56,6 +55,7 @@ async fn get(operator: Operator, Named { vhost, name }: Named, Body(wanted): Bod
         got.push(Got { message, message_count: remaining });
     }
     channel.settle(Tags::All, settlement)?;
-    operator.api.stored(channel.flush()).await;
+    let settled = channel.flush();
+    until_true(&client, move || channel.is_complete(settled)).await?;
     Ok(Json(got))
 }

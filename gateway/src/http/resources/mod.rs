@@ -23,7 +23,6 @@ mod sessions;
 mod users;
 mod vhosts;
 
-pub use nodes::Machine;
 pub use queues::listed as listed_queues;
 
 use super::Api;

@@ -6,20 +6,21 @@ use crate::http::auth::{Operator, Tag};
 use crate::http::definitions::RABBITMQ_VERSION;
 use crate::http::error::Result;
 use crate::http::listing::Listing;
-use crate::http::rates::{Count, Depth, Stats};
+use crate::http::members::Members;
+use crate::http::stats::{Count, Depth, Stats, counts};
 use axum::extract::State;
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use trivium_core::{PRODUCT, VERSION};
+use trivium_core::{NodeView, PRODUCT, Turnover, VERSION};
 
 const EXCHANGE_TYPES: [&str; 6] = ["direct", "fanout", "headers", "topic", "x-consistent-hash", "x-delayed-message"];
 
 pub fn routes() -> Router<Api> {
     Router::new()
         .route("/overview", get(overview))
-        .route("/cluster-name", get(async |State(api): State<Api>| Json(json!({"name": api.node}))))
+        .route("/cluster-name", get(async |State(api): State<Api>| Json(json!({"name": api.members().cluster_name()}))))
         .route("/version", get(async || Json(RABBITMQ_VERSION)))
 }
 
@@ -34,18 +35,17 @@ pub struct Contents {
 
 impl Contents {
     pub fn of<'a>(api: &Api, vhosts: impl IntoIterator<Item = &'a str>) -> Contents {
-        let baseline = api.rates.baseline();
         let (mut depth, mut counts) = (Depth::default(), [Count::default(); 4]);
         let (mut queues, mut exchanges, mut consumers) = (0, 0, 0);
         for vhost in vhosts {
             for queue in queues::of_vhost(api, vhost) {
-                let (own_depth, Stats { counts: [_, delivered, acked, _], .. }) = baseline.of_queue(&queue);
-                depth += own_depth;
+                let [_, delivered, acked, _] = Stats::of_queue(&queue).counts;
+                depth += Depth::of(&queue).unwrap_or_default();
                 (counts[1], counts[2]) = (counts[1] + delivered, counts[2] + acked);
                 (queues, consumers) = (queues + 1, consumers + queue.consumers.len());
             }
             for exchange in api.broker.exchanges(vhost).unwrap_or_default() {
-                let [received, routed, ..] = baseline.of_exchange(&exchange).counts;
+                let [received, routed, ..] = Stats::of_exchange(&exchange).counts;
                 (counts[0], counts[3]) = (counts[0] + received, counts[3] + received.without(routed));
                 exchanges += 1;
             }
@@ -60,13 +60,16 @@ async fn overview(operator: Operator, listing: Listing) -> Result<Response> {
     let vhosts = api.broker.vhosts();
     let contents =
         Contents::of(api, vhosts.iter().map(|spec| &*spec.name).filter(|name| sees_all || operator.sees(name)));
-    let [connections, channels, queues] = api.broker.turnover();
+    let (nodes, members) = (api.broker.nodes(), api.members());
+    let sum = |part: fn(&NodeView) -> Turnover| Turnover {
+        opened: nodes.iter().map(|node| part(node).opened).sum(),
+        closed: nodes.iter().map(|node| part(node).closed).sum(),
+    };
+    let (connections, channels, queues) = (sum(|node| node.connections), sum(|node| node.channels), nodes[0].queues);
     let (message_stats, open_connections, open_channels) = if sees_all {
-        (
-            api.rates.baseline().of_broker(api),
-            connections.opened - connections.closed,
-            channels.opened - channels.closed,
-        )
+        let each: Vec<_> = nodes.iter().map(|node| counts(node.traffic, node.rates)).collect();
+        let traffic = std::array::from_fn(|index| each.iter().fold(Count::default(), |sum, own| sum + own[index]));
+        (Stats::of_traffic(traffic), connections.open(), channels.open())
     } else {
         let own = connections::visible(&operator, None)?;
         (contents.message_stats, own.len() as u64, own.iter().flat_map(connections::channels_of).count() as u64)
@@ -76,12 +79,12 @@ async fn overview(operator: Operator, listing: Listing) -> Result<Response> {
         "product_version": VERSION,
         "rabbitmq_version": RABBITMQ_VERSION,
         "management_version": RABBITMQ_VERSION,
-        "cluster_name": api.node,
-        "node": api.node,
+        "cluster_name": members.cluster_name(),
+        "node": members.own_name(),
         "rates_mode": "basic",
         "default_queue_type": "classic",
         "exchange_types": EXCHANGE_TYPES.map(|name| json!({"name": name, "description": name, "enabled": true})),
-        "listeners": if sees_all { listeners(api) } else { Vec::new() },
+        "listeners": if sees_all { nodes.iter().flat_map(|node| listeners(&members, node)).collect() } else { Vec::new() },
         "message_stats": message_stats,
         "queue_totals": contents.depth,
         "object_totals": {
@@ -106,10 +109,14 @@ async fn overview(operator: Operator, listing: Listing) -> Result<Response> {
     }))
 }
 
-fn listeners(api: &Api) -> Vec<Value> {
-    let bound = api.entrances.iter().filter_map(|entrance| Some((entrance, entrance.address?)));
-    Vec::from_iter(bound.map(|(entrance, address)| {
-        let protocol = health::listener_protocol(entrance);
-        json!({"node": api.node, "protocol": protocol, "ip_address": address.ip(), "port": address.port(), "tls": entrance.is_tls})
-    }))
+fn listeners(members: &Members, node: &NodeView) -> impl Iterator<Item = Value> {
+    node.entrances.iter().filter_map(|(entrance, _)| {
+        Some(json!({
+            "node": members.name(node.id),
+            "protocol": health::listener_protocol(entrance),
+            "ip_address": entrance.address?.ip(),
+            "port": entrance.address?.port(),
+            "tls": entrance.is_tls,
+        }))
+    })
 }

@@ -2,7 +2,7 @@
 
 use super::exchanges::real_name;
 use crate::http::Api;
-use crate::http::auth::Operator;
+use crate::http::auth::{Operator, until, until_true};
 use crate::http::error::{ApiError, Result};
 use crate::http::extract::{Body, Named};
 use crate::http::json;
@@ -13,7 +13,6 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::future::poll_fn;
 use std::task::Poll;
 use trivium_core::{Draft, Format, Label, Outcome, is_directive};
 
@@ -70,9 +69,11 @@ async fn publish(operator: Operator, Named { vhost, name }: Named, Body(wanted):
         has_directives,
         ..Draft::default()
     };
+    // A node that has been out of touch may lack a binding.
+    until_true(&client, || client.may_read()).await?;
     channel.publish(&draft, Some(0))?;
     let _confirm_covers_it = channel.flush();
-    match poll_fn(|_| channel.next_confirm().map_or(Poll::Pending, Poll::Ready)).await {
+    match until(&client, || channel.next_confirm().map_or(Poll::Pending, Poll::Ready)).await? {
         (_, Outcome::Refused) => Err(ApiError::bad_request("a full queue refused the message")),
         (_, outcome) => Ok(Json(json!({"routed": outcome == Outcome::Accepted}))),
     }

@@ -1,5 +1,6 @@
 //! Queues.
 
+use super::consumers::Owners;
 use super::{at_each, consumers};
 use crate::http::Api;
 use crate::http::auth::Operator;
@@ -8,7 +9,8 @@ use crate::http::error::{ApiError, Result};
 use crate::http::extract::{Body, Named, Query, Vhosts};
 use crate::http::json::{self, Fields};
 use crate::http::listing::{Listing, Row};
-use crate::http::rates::{Baseline, Depth, Stats};
+use crate::http::members::{Members, name_at};
+use crate::http::stats::{Depth, Stats};
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -50,6 +52,23 @@ struct QueueRow<'a> {
     state: &'static str,
     policy: String,
     effective_policy_definition: Fields,
+    #[serde(flatten)]
+    replicas: Option<Replicas<'a>>,
+    /// As in RabbitMQ, a queue that is down has no figures, since zeros would pass for an empty one.
+    #[serde(flatten)]
+    figures: Option<Figures>,
+}
+
+/// The fields of RabbitMQ's quorum queues.
+#[derive(Serialize)]
+struct Replicas<'a> {
+    leader: &'a str,
+    members: Vec<String>,
+    online: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Figures {
     consumers: usize,
     exclusive_consumer_tag: String,
     single_active_consumer_tag: String,
@@ -67,33 +86,45 @@ impl Row for QueueRow<'_> {
     }
 }
 
-fn row<'a>(api: &'a Api, baseline: &Baseline, vhost: &str, queue: QueueView) -> QueueRow<'a> {
-    let (depth, message_stats) = baseline.of_queue(&queue);
+fn figures(queue: &QueueView) -> Option<Figures> {
     let has_single = queue.spec.arguments.get("x-single-active-consumer").is_some_and(Value::is_true);
     let exclusive_consumer = queue.consumers.iter().find(|consumer| consumer.exclusive);
     let single_consumer = queue.consumers.iter().find(|consumer| has_single && consumer.is_active);
-    let policy = queue.policy.unwrap_or_default();
-    QueueRow {
-        exclusive: queue.spec.exclusive,
-        item: QueueItem::of(vhost, queue.spec),
-        node: &api.node,
-        state: "running",
-        policy: policy.name,
-        effective_policy_definition: Fields(policy.definition),
+    Some(Figures {
+        depth: Depth::of(queue)?,
         consumers: queue.consumers.len(),
         exclusive_consumer_tag: exclusive_consumer.map(|consumer| consumer.name.clone()).unwrap_or_default(),
         single_active_consumer_tag: single_consumer.map(|consumer| consumer.name.clone()).unwrap_or_default(),
         memory: queue.memory,
         message_bytes_ready: queue.ready_bytes,
         messages_waiting_for_room: queue.waiting,
-        depth,
-        message_stats,
+        message_stats: Stats::of_queue(queue),
+    })
+}
+
+fn row<'a>(members: &'a Members, vhost: &str, queue: QueueView) -> QueueRow<'a> {
+    let (node, figures) = (queue.node.map_or("", |node| members.name(node)), figures(&queue));
+    let replicas = queue.group.and_then(|group| members.groups().get(usize::from(group))).map(|group| Replicas {
+        leader: node,
+        members: members.holders(group).map(|node| name_at(&node.address)).collect(),
+        online: members.holders(group).filter(|node| node.state != "down").map(|node| name_at(&node.address)).collect(),
+    });
+    let policy = queue.policy.unwrap_or_default();
+    QueueRow {
+        exclusive: queue.spec.exclusive,
+        item: QueueItem::of(vhost, queue.spec),
+        node,
+        state: if figures.is_some() { "running" } else { "down" },
+        policy: policy.name,
+        effective_policy_definition: Fields(policy.definition),
+        replicas,
+        figures,
     }
 }
 
 async fn list(State(api): State<Api>, Vhosts(vhosts): Vhosts, listing: Listing) -> Result<Response> {
-    let baseline = api.rates.baseline();
-    listing.answer(listed(&api, &vhosts).into_iter().map(|(vhost, queue)| row(&api, &baseline, vhost, queue)))
+    let (queues, members) = (listed(&api, &vhosts), api.members());
+    listing.answer(queues.into_iter().map(|(vhost, queue)| row(&members, vhost, queue)))
 }
 
 #[derive(Serialize)]
@@ -104,9 +135,9 @@ struct Detailed<'a> {
 }
 
 async fn show(State(api): State<Api>, Named { vhost, name }: Named, listing: Listing) -> Result<Response> {
-    let (baseline, queue) = (api.rates.baseline(), api.broker.queue(&vhost, &name)?);
-    let consumer_details = consumers::of_queue(&api, &vhost, &queue, |_| true);
-    listing.answer_one(Detailed { row: row(&api, &baseline, &vhost, queue), consumer_details })
+    let (queue, members) = (api.broker.queue(&vhost, &name)?, api.members());
+    let consumer_details = consumers::of_queue(&Owners::of(&api, [&queue]), &members, &vhost, &queue);
+    listing.answer_one(Detailed { row: row(&members, &vhost, queue), consumer_details })
 }
 
 async fn put(operator: Operator, Named { vhost, name }: Named, Body(mut item): Body<QueueItem>) -> Result<StatusCode> {

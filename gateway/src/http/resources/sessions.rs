@@ -1,12 +1,13 @@
 //! MQTT sessions. Each is a queue, and its subscriptions are that queue's bindings.
 
+use super::consumers::Owners;
 use super::{at_each, connections, queues};
 use crate::http::Api;
 use crate::http::auth::Operator;
 use crate::http::error::{ApiError, Result};
 use crate::http::extract::{Named, Vhosts};
 use crate::http::listing::{Listing, Row};
-use crate::http::rates::{Baseline, Depth};
+use crate::http::stats::Depth;
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -32,7 +33,7 @@ struct SessionRow<'a> {
     persistent: bool,
     expiry_ms: Option<i128>,
     #[serde(flatten)]
-    depth: Depth,
+    depth: Option<Depth>,
     subscriptions: Vec<Subscription>,
 }
 
@@ -49,9 +50,9 @@ impl Row for SessionRow<'_> {
 }
 
 /// `None` for a queue that is no session.
-fn row<'a>(api: &Api, baseline: &Baseline, vhost: &'a str, queue: QueueView) -> Option<SessionRow<'a>> {
+fn row<'a>(api: &Api, owners: &Owners, vhost: &'a str, queue: QueueView) -> Option<SessionRow<'a>> {
     let name = client_id_of(&queue.spec.name).filter(|_| queue.spec.role == QueueRole::Session)?.into();
-    let connection = queue.consumers.iter().find_map(|consumer| api.broker.connection(consumer.connection));
+    let connection = queue.consumers.iter().find_map(|consumer| owners.get(consumer));
     let bindings = api.broker.bindings_to(vhost, &Destination::Queue(queue.spec.name.clone())).ok()?;
     let subscription =
         |Binding { key, filter, .. }| Some(Subscription { qos: filter?.qos as u8, filter: filter_for_pattern(&key) });
@@ -59,11 +60,11 @@ fn row<'a>(api: &Api, baseline: &Baseline, vhost: &'a str, queue: QueueView) -> 
         name,
         vhost,
         connected: connection.is_some(),
-        connection: connection.as_ref().map(connections::name_of),
+        connection: connection.map(connections::name_of),
         persistent: queue.spec.durable,
         expiry_ms: queue.spec.arguments.get("x-expires").and_then(Value::as_integer),
-        depth: baseline.of_queue(&queue).0,
-        subscriptions: bindings.into_iter().filter_map(|view| subscription(view.binding)).collect(),
+        depth: Depth::of(&queue),
+        subscriptions: bindings.into_iter().filter_map(subscription).collect(),
         user: queue.created_by.unwrap_or_default().to_string(),
         queue: queue.spec.name,
     })
@@ -76,22 +77,21 @@ fn find(api: &Api, Named { vhost, name }: &Named) -> Result<QueueView> {
 }
 
 async fn list(State(api): State<Api>, Vhosts(vhosts): Vhosts, listing: Listing) -> Result<Response> {
-    let baseline = api.rates.baseline();
-    listing.answer(
-        queues::listed(&api, &vhosts).into_iter().filter_map(|(vhost, queue)| row(&api, &baseline, vhost, queue)),
-    )
+    let queues = queues::listed(&api, &vhosts);
+    let owners = Owners::of(&api, queues.iter().map(|(_, queue)| queue));
+    listing.answer(queues.into_iter().filter_map(|(vhost, queue)| row(&api, &owners, vhost, queue)))
 }
 
 async fn show(State(api): State<Api>, named: Named, listing: Listing) -> Result<Response> {
-    let session = row(&api, &api.rates.baseline(), &named.vhost, find(&api, &named)?);
+    let queue = find(&api, &named)?;
+    let session = row(&api, &Owners::of(&api, [&queue]), &named.vhost, queue);
     listing.answer_one(session.ok_or_else(|| ApiError::not_found("the session has just ended"))?)
 }
 
 async fn delete(operator: Operator, named: Named) -> Result<StatusCode> {
     let queue = find(&operator.api, &named)?;
     let (_, stored) = operator.channel(&named.vhost)?.delete_queue(&queue.spec.name, DeleteIf::default())?;
-    for consumer in queue.consumers {
-        operator.api.broker.close_connection(consumer.connection, "the session is deleted");
-    }
+    let clients = queue.consumers.iter().map(|consumer| consumer.connection).collect();
+    operator.api.broker.close_connections(clients, "the session is deleted");
     operator.api.changed(stored).await
 }

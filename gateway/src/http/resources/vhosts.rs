@@ -8,7 +8,8 @@ use crate::http::definitions::VhostItem;
 use crate::http::error::Result;
 use crate::http::extract::{Body, Path};
 use crate::http::listing::{Listing, Row};
-use crate::http::rates::{Depth, Stats};
+use crate::http::members::name_at;
+use crate::http::stats::{Depth, Stats};
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -43,12 +44,12 @@ impl Row for VhostRow {
 
 fn row(api: &Api, spec: &VhostSpec) -> VhostRow {
     let Contents { depth, message_stats, .. } = Contents::of(api, [&*spec.name]);
-    VhostRow {
-        item: VhostItem::of(spec),
-        cluster_state: serde_json::json!({&api.node: "running"}),
-        depth,
-        message_stats,
+    let members = api.members();
+    let mut cluster_state = serde_json::json!({members.own_name(): "running"});
+    for node in members.nodes() {
+        cluster_state[name_at(&node.address)] = if node.state == "down" { "nodedown" } else { "running" }.into();
     }
+    VhostRow { item: VhostItem::of(spec), cluster_state, depth, message_stats }
 }
 
 async fn list(operator: Operator, listing: Listing) -> Result<Response> {

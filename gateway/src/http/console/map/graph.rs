@@ -145,8 +145,10 @@ impl<'a> Graph<'a> {
     }
 
     fn add_publishers(&mut self, parts: &'a Parts) {
-        let exchanges: HashMap<u64, usize> =
-            self.exchanges.values().map(|node| (self.nodes[*node].id, *node)).collect();
+        let mut exchanges = HashMap::default();
+        for ExchangeView { id, aliases, spec, .. } in &parts.exchanges {
+            exchanges.extend(aliases.iter().chain([id]).filter_map(|id| Some((*id, self.exchange(&spec.name)?))));
+        }
         for connection in parts.connections.iter().filter(|connection| !connection.exchanges.is_empty()) {
             let published = connection.traffic.published;
             let from = self.add(Node::client(Kind::Publisher, connection, published));
@@ -188,7 +190,7 @@ impl<'a> Node<'a> {
         let label = connection.client_id.as_deref().or_else(given).unwrap_or_default();
         Node {
             connection: Some(connection),
-            ..Node::new(kind, connection.id, label, connection.entrance.protocol, count)
+            ..Node::new(kind, connection.id, label, &connection.entrance.protocol, count)
         }
     }
 }
