@@ -123,10 +123,13 @@ async fn shared_subscriptions(cluster: &Cluster) {
     for job in 0..10 {
         publisher.publish("jobs", 1, job.to_string()).await;
     }
-    let (mut jobs, taken_along) = (one.texts(5).await, other.unacked().await);
+    let (mut jobs, mut taken_along) = (one.texts(5).await, Vec::new());
+    for _ in 0..5 {
+        taken_along.push(other.unacked().await.text().to_owned());
+    }
     other.vanish().await;
-    jobs.extend(one.texts(5).await);
-    assert_eq!(jobs[5], taken_along.text());
+    assert_eq!(one.texts(5).await, taken_along);
+    jobs.extend(taken_along);
     jobs.sort();
     assert_eq!(jobs, Vec::from_iter((0..10).map(|job| job.to_string())));
 }

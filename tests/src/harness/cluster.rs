@@ -9,6 +9,7 @@ use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -16,8 +17,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 /// A node's cluster port. Its other ports follow.
 const FIRST_PORT: u16 = 23_460;
 
-/// Nodes that are starved of processor time take each other for dead.
-static TURNS: Semaphore = Semaphore::const_new(2);
+/// A cluster has two cores to itself, since nodes that are starved of processor time take each other for dead.
+static TURNS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new((std::thread::available_parallelism().unwrap().get() / 2).max(1)));
 
 /// An address for a node's cluster listener, which has to be known before the node starts. All of 127.0.0.0/8 is
 /// loopback, so each node gets an IP address of its own, where its ports are surely free.
@@ -181,21 +183,29 @@ impl Cluster {
 
     /// Waits until the nodes that are awake are ready, have caught up, and agree on leaders that will stay.
     pub async fn settle(&mut self) {
+        self.settled_status().await;
+    }
+
+    async fn settled_status(&mut self) -> Value {
         let awake = self.awake();
         for node in &awake {
             self.nodes[*node].ready().await;
         }
         let deadline = Instant::now() + 2 * PATIENCE;
-        while let Some(status) = self.unsettled(&awake).await {
-            assert!(Instant::now() < deadline, "the cluster did not settle: {status}");
+        loop {
+            match self.survey(&awake).await {
+                Ok(status) => return status,
+                Err(status) => assert!(Instant::now() < deadline, "the cluster did not settle: {status}"),
+            }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 
-    /// The first status that shows something amiss.
-    async fn unsettled(&self, awake: &[usize]) -> Option<Value> {
+    /// The error is the first status that shows something amiss.
+    async fn survey(&self, awake: &[usize]) -> Result<Value, Value> {
+        let mut status = Value::Null;
         for node in awake {
-            let status = self.status(*node).await;
+            status = self.status(*node).await;
             let members = status["nodes"].as_array().unwrap();
             let running: Vec<_> = members.iter().filter(|member| member["state"] == "running").collect();
             let is_running = |id: &Value| running.iter().any(|member| member["id"] == *id);
@@ -209,30 +219,31 @@ impl Cluster {
                 && members.iter().all(|member| member["state"] == "running" || member["state"] == "down")
                 && status["groups"].as_array().unwrap().iter().all(is_led_for_good);
             if !is_settled {
-                return Some(status);
+                return Err(status);
             }
         }
-        None
+        Ok(status)
     }
 
-    /// The node that leads the group of this durable queue, in a settled cluster.
+    /// By group, once it has settled.
+    async fn leaders(&mut self) -> Vec<usize> {
+        let status = self.settled_status().await;
+        let leader = |group: &Value| {
+            let member = status["nodes"].as_array().unwrap().iter().find(|member| member["id"] == group["leader"]);
+            self.addresses.iter().position(|address| member.unwrap()["address"] == *address).unwrap()
+        };
+        status["groups"].as_array().unwrap().iter().map(leader).collect()
+    }
+
+    /// The node that leads the group of this durable queue.
     pub async fn leader_of(&mut self, queue: &str) -> usize {
-        let witness = self.awake()[0];
-        let status = self.status(witness).await;
-        let leader = &status["groups"][Cluster::group_of(queue)]["leader"];
-        let member = status["nodes"].as_array().unwrap().iter().find(|member| member["id"] == *leader);
-        let address = &member.unwrap_or_else(|| panic!("'{queue}' has no leader: {status}"))["address"];
-        self.addresses.iter().position(|known| address == known).unwrap()
+        self.leaders().await[Cluster::group_of(queue)]
     }
 
     /// A name that starts with `stem`, for a durable queue that this node would lead.
     pub async fn queue_led_by(&mut self, node: usize, stem: &str) -> String {
-        for name in (0..200).map(|number| format!("{stem}-{number}")) {
-            if self.leader_of(&name).await == node {
-                return name;
-            }
-        }
-        panic!("node {node} leads no group of queues");
+        let (leaders, mut names) = (self.leaders().await, (0..200).map(|number| format!("{stem}-{number}")));
+        names.find(|name| leaders[Cluster::group_of(name)] == node).expect("the node leads no group of queues")
     }
 
     /// This is part of the storage format.

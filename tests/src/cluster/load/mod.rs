@@ -131,7 +131,8 @@ impl Load {
         let addresses =
             |node| (node, [cluster.node(node).amqp(), cluster.node(node).mqtt(), cluster.node(node).stomp()]);
         let number = self.round.borrow().number + 1;
-        let (nodes, empties_archive) = (nodes.into_iter().map(addresses).collect(), number % ROUNDS_PER_AUDIT == 0);
+        let (nodes, empties_archive) =
+            (nodes.into_iter().map(addresses).collect(), number.is_multiple_of(ROUNDS_PER_AUDIT));
         self.round.send_replace(Round { number, nodes, publishes: true, empties_archive });
         self.flows().await;
     }
