@@ -127,3 +127,43 @@ fn next_step(own: &Hello, answers: &[(String, Result<Hello, String>)]) -> Result
         _ => Ok(Step::Found(members)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What each of three nodes decides, when those with the given ids hold data, and the one at `silent` is not there.
+    fn steps(holders: &[NodeId], silent: Option<NodeId>) -> Vec<Result<Step, Error>> {
+        let peers: Vec<_> = (1..=3).map(|node| format!("node{node}:1")).collect();
+        let hello = |node| Hello {
+            node,
+            cluster: None,
+            holds_data: holders.contains(&node),
+            peers: peers.clone(),
+            roster: BTreeMap::new(),
+        };
+        let answer = |node| if silent == Some(node) { Err("refused".into()) } else { Ok(hello(node)) };
+        let answers: Vec<_> = peers.iter().cloned().zip((1..=3).map(answer)).collect();
+        (1..=3).map(|node| next_step(&hello(node), &answers)).collect()
+    }
+
+    fn founders(steps: &[Result<Step, Error>]) -> Vec<NodeId> {
+        (1..).zip(steps).filter(|(_, step)| matches!(step, Ok(Step::Found(_)))).map(|(node, _)| node).collect()
+    }
+
+    #[test]
+    fn one_node_founds_the_cluster_and_it_is_the_one_with_data() {
+        assert_eq!(founders(&steps(&[], None)), [1]);
+        assert_eq!(founders(&steps(&[3], None)), [3]);
+    }
+
+    #[test]
+    fn nobody_founds_it_while_a_node_is_silent_or_two_hold_data() {
+        assert!(founders(&steps(&[], Some(3))).is_empty());
+        let steps = steps(&[2, 3], None);
+        assert!(matches!(
+            steps[..],
+            [Ok(Step::Wait(_)), Err(Error::SeveralHoldData(_)), Err(Error::SeveralHoldData(_))]
+        ));
+    }
+}

@@ -80,15 +80,28 @@ impl Broker {
 }
 
 fn declare(wanted: &VhostDefinitions, vhost: &Arc<Vhost>) -> Vec<Error> {
-    let exchanges = wanted.exchanges.iter().map(|spec| vhost.declare_exchange(spec.clone()).err());
     // RabbitMQ exports durable queues that it named itself.
     let is_generated = |spec: &QueueSpec| spec.name.starts_with("amq.gen-");
-    let queues = wanted
-        .queues
-        .iter()
-        .map(|spec| vhost.declare_queue(spec.clone(), IfPresent::Compare, is_generated(spec), None).err());
-    let bindings = wanted.bindings.iter().map(|binding| vhost.bind(binding.clone(), None).err());
-    exchanges.chain(queues).chain(bindings).flatten().collect()
+    let declare_queue =
+        |spec: &QueueSpec| vhost.declare_queue(spec.clone(), IfPresent::Compare, is_generated(spec), None);
+    let exchanges = errors_of(&wanted.exchanges, vhost, |spec| vhost.declare_exchange(spec.clone()).err());
+    let queues = errors_of(&wanted.queues, vhost, |spec| declare_queue(spec).err());
+    let bindings = errors_of(&wanted.bindings, vhost, |binding| vhost.bind(binding.clone(), None).err());
+    [exchanges, queues, bindings].concat()
+}
+
+/// In a cluster each declaration waits for a commit, so many are made at once, and share one.
+fn errors_of<T: Sync>(items: &[T], vhost: &Vhost, declare: impl Fn(&T) -> Option<Error> + Sync) -> Vec<Error> {
+    const AT_ONCE: usize = 32;
+    let declare_all = |items: &[T]| items.iter().filter_map(&declare).collect::<Vec<_>>();
+    if vhost.cluster().is_none() {
+        return declare_all(items);
+    }
+    std::thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(AT_ONCE).max(1));
+        let threads: Vec<_> = shares.map(|share| scope.spawn(|| declare_all(share))).collect();
+        threads.into_iter().flat_map(|thread| thread.join().expect("declaring does not panic")).collect()
+    })
 }
 
 fn export_vhost(vhost: &Vhost) -> VhostDefinitions {

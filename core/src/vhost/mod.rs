@@ -2,7 +2,9 @@
 
 mod bindings;
 mod claims;
+mod declaring;
 mod delays;
+mod deleting;
 mod enact;
 mod exchanges;
 mod policies;
@@ -11,10 +13,10 @@ mod replies;
 mod retained;
 mod taps;
 
+pub(crate) use declaring::IfPresent;
 pub use delays::DELAY_QUEUE;
 pub(crate) use policies::ActivePolicy;
 pub use policies::{ApplyTo, Policy};
-pub(crate) use queues::IfPresent;
 pub(crate) use retained::Retained;
 pub(crate) use taps::Interest;
 pub use taps::{Tap, Tapped};

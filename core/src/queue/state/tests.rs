@@ -32,6 +32,8 @@ enum Command {
     Purge,
     Checkpoint,
     Crash,
+    /// Like a crash, but a cluster's member takes over, from a replay that has paged its own index.
+    Failover,
 }
 
 fn commands() -> impl Strategy<Value = Vec<Command>> {
@@ -47,6 +49,7 @@ fn commands() -> impl Strategy<Value = Vec<Command>> {
         1 => Just(Command::Purge),
         2 => Just(Command::Checkpoint),
         2 => Just(Command::Crash),
+        2 => Just(Command::Failover),
     ];
     prop::collection::vec(command, 1..90)
 }
@@ -249,12 +252,18 @@ impl Bench {
         });
     }
 
-    fn crash(&mut self) {
+    fn crash(&mut self, fails_over: bool) {
         let mut replay = Replay::default();
-        let mut read = |location| Ok(self.shelf.at(location).err());
-        self.journal.iter().for_each(|change| replay.apply(change.clone(), &mut read).unwrap());
+        for change in &self.journal {
+            replay.apply(change.clone(), &mut |location| Ok(self.shelf.at(location).err())).unwrap();
+            if fails_over {
+                replay.spill(Squeeze::All, &mut self.shelf);
+            }
+        }
         replay.assume_delivered();
-        self.state = replay.finish(self.now, &mut read).unwrap().declared(NATURE, self.rules.clone().shared());
+        let mut read = |location| Ok(self.shelf.at(location).err());
+        let state = if fails_over { replay.fork(self.now, &mut read) } else { replay.finish(self.now, &mut read) };
+        self.state = state.unwrap().declared(NATURE, self.rules.clone().shared());
         self.waiting.extend(std::mem::take(&mut self.unsettled).into_values());
         self.waiting.retain(|known| known.persistent);
         let expired = self.waiting.extract_if(.., |known| known.deadline <= self.now);
@@ -274,7 +283,8 @@ impl Bench {
                 assert_eq!(purged, std::mem::take(&mut self.waiting).len() as u64);
             }
             Command::Checkpoint => self.journal = self.state.snapshot(&mut Roots::default()),
-            Command::Crash => self.crash(),
+            Command::Crash => self.crash(false),
+            Command::Failover => self.crash(true),
         }
         self.trim();
         if self.expected_dead.len() > self.dead.len() {
