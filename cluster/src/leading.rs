@@ -114,7 +114,8 @@ impl Mesh {
         let members = self.members_of(group);
         let turn = placement::leader_of(group, &members);
         let connections = self.connections.lock();
-        let rank = |node: NodeId, links: usize| (links, turn == Some(node), node == self.me);
+        let rank =
+            |node: NodeId, links: usize| (links, turn == Some(node), node == self.me, placement::score(group, node));
         let others = metrics.membership_config.voter_ids().filter_map(|node| {
             let report = &connections.get(&node)?.report;
             (report.takes_groups && has_caught_up(metrics, node)).then_some((node, rank(node, report.links)))

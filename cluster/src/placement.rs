@@ -1,6 +1,7 @@
 //! Which members hold a group, and which of them should lead it. Every node works it out alike from the members' ids.
 
 use siphasher::sip::SipHasher;
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use trivium_core::cluster::NodeId;
 use trivium_core::replica::{GroupId, RETAINED};
@@ -13,10 +14,14 @@ const COPIES: usize = 5;
 pub fn members_of(group: GroupId, members: impl Iterator<Item = NodeId>) -> BTreeSet<NodeId> {
     let mut members: Vec<_> = members.collect();
     if group > RETAINED {
-        members.sort_by_key(|node| SipHasher::new_with_keys(*node, 0).hash(&[group]));
+        members.sort_by_key(|node| Reverse(score(group, *node)));
         members.truncate(COPIES);
     }
     members.into_iter().collect()
+}
+
+pub fn score(group: GroupId, node: NodeId) -> u64 {
+    SipHasher::new_with_keys(node, 0).hash(&[group])
 }
 
 /// The members take the groups in turn.

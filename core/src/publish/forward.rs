@@ -77,8 +77,10 @@ impl Voyage {
         let voyage = Arc::new(self);
         let node = &voyage.queue.vhost.node;
         for (home, requests) in parcels.0 {
-            let answered = voyage.clone();
-            let then = move |reply: Option<Reply>| answered.note(home, reply.map(|reply| reply.answer));
+            let (answered, is_offer) = (voyage.clone(), matches!(requests[..], [Request::Offer(..)]));
+            // The count of an offer is lost with a leader that fails, and all of it must then be made again.
+            let answer = move |reply: Reply| Some(reply.answer).filter(|answer| !is_offer || *answer != Answer::Done);
+            let then = move |reply: Option<Reply>| answered.note(home, reply.and_then(answer));
             if !node.clustered().post(home, requests, Some(Box::new(then)), node) {
                 voyage.note(home, None);
             }

@@ -82,7 +82,7 @@ impl Statistics {
     }
 
     fn measure(&self, broker: &Broker, now: Instant, sample: &mut Sample) -> Figures {
-        let (totals, connected) = (broker.totals(), self.connected.load(Relaxed));
+        let (totals, connected) = (broker.own_totals(), self.connected.load(Relaxed));
         let mut figures = Vec::new();
         let mut put = |name: &str, value| figures.push((topic::swapped(format!("$SYS/broker/{name}")), value));
         put("version", format!("{PRODUCT} version {VERSION}"));
