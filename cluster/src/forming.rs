@@ -1,7 +1,7 @@
 //! How a node that is in no cluster founds one, or waits to be given a seat in one.
 
-use crate::link::{Endpoint, Hello};
-use crate::{Error, TICK, placement, raft};
+use crate::link::{Endpoint, Hello, Refusal};
+use crate::{AFTER_REFUSAL, Error, TICK, placement, raft};
 use futures_util::future::join_all;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -40,7 +40,7 @@ pub async fn take_place(
             let node = fs::read_to_string(&id_file).ok().and_then(|id| id.parse().ok()).unwrap_or_else(random_id);
             fs::write(&id_file, node.to_string())?;
             let (holds_data, peers) = (standing == Standing::SingleNode, peers.to_vec());
-            let own = Hello { node, cluster: None, holds_data, peers, roster: BTreeMap::new() };
+            let own = Hello { node, cluster: None, holds_data, peers, roster: BTreeMap::new(), runs: BTreeMap::new() };
             tokio::select! {
                 found = find_place(endpoint, &own) => found?,
                 () = endpoint.clone().answer(|| own.clone(), |_, _| {}) => unreachable!("it answers for ever"),
@@ -49,7 +49,10 @@ pub async fn take_place(
     };
     let broker = {
         let first_entry = |group| {
-            raft::first_entry(identity.node, placement::members_of(group, founders.iter().flatten().map(|(id, _)| *id)))
+            let mut voters = placement::members_of(group, founders.iter().flatten().map(|(id, _)| *id));
+            // Only the founder has the first entry, so it must be able to lead, also where it is not to stay.
+            voters.insert(identity.node);
+            raft::first_entry(identity.node, voters)
         };
         let founding = founders.clone().map(|founders| (founders, &first_entry as FirstEntry<'_>));
         open(directory, Joining { identity, founding, block: |wait| tokio::task::block_in_place(wait) })?
@@ -67,10 +70,11 @@ async fn find_place(endpoint: &Endpoint, own: &Hello) -> Result<(Identity, Optio
     let (node, mut last_reason) = (own.node, String::new());
     loop {
         let ask = async |address: &String| {
-            (
-                address.clone(),
-                endpoint.dial(address, own.clone()).await.map(|(hello, _)| hello).map_err(|why| why.to_string()),
-            )
+            let answer = endpoint.dial(address, own.clone()).await;
+            if answer.as_ref().is_err_and(|why| !matches!(why, Refusal::Silent(_))) {
+                sleep(AFTER_REFUSAL).await;
+            }
+            (address.clone(), answer.map(|(hello, _)| hello).map_err(|why| why.to_string()))
         };
         match next_step(own, &join_all(own.peers.iter().map(ask)).await) {
             Ok(Step::Found(members)) => {
@@ -141,6 +145,7 @@ mod tests {
             holds_data: holders.contains(&node),
             peers: peers.clone(),
             roster: BTreeMap::new(),
+            runs: BTreeMap::new(),
         };
         let answer = |node| if silent == Some(node) { Err("refused".into()) } else { Ok(hello(node)) };
         let answers: Vec<_> = peers.iter().cloned().zip((1..=3).map(answer)).collect();

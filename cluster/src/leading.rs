@@ -2,7 +2,7 @@
 //! passes the group on when another node would serve it better.
 
 use crate::mesh::Mesh;
-use crate::raft::{Metrics, Raft};
+use crate::raft::{self, Metrics, Raft};
 use crate::{TICK, placement};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesOrdered;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::sync::mpsc;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use trivium_core::cluster::{NodeId, SILENCE};
 use trivium_core::replica::GroupId;
 
@@ -21,6 +21,7 @@ use trivium_core::replica::GroupId;
 const STEADY_TICKS: u32 = 10;
 /// A member that is no more entries behind than this has caught up.
 const NEAR: u64 = 32;
+const STALL: Duration = Duration::from_secs(5);
 const TRANSFER_TIME: Duration = Duration::from_secs(1);
 
 /// Whether it leads, and a majority has lately said so. A sole voter has nobody to hear it from.
@@ -41,6 +42,22 @@ pub fn has_caught_up(metrics: &Metrics, node: NodeId) -> bool {
 impl Mesh {
     pub fn metrics(&self, group: GroupId) -> Metrics {
         self.raft(group).metrics().borrow_watched().clone()
+    }
+
+    pub fn is_fit(&self) -> bool {
+        !self.is_stopping.load(Relaxed) && !self.is_stalled.load(Relaxed)
+    }
+
+    /// A leader commits through the others even when its own disk hangs, so Raft alone would never replace it.
+    pub async fn watch_disk(self: Arc<Self>) {
+        loop {
+            let is_stalled = timeout(STALL, raft::synced(&self.member, self.member.log_end())).await.is_err();
+            if is_stalled && !self.is_stalled.load(Relaxed) {
+                tracing::warn!("the disk does not answer, so this node passes its groups on");
+            }
+            self.is_stalled.store(is_stalled, Relaxed);
+            sleep(STALL / 5).await;
+        }
     }
 
     pub async fn lead_when_elected(self: Arc<Self>, group: GroupId) {
@@ -120,7 +137,7 @@ impl Mesh {
             let report = &connections.get(&node)?.report;
             (report.takes_groups && has_caught_up(metrics, node)).then_some((node, rank(node, report.links)))
         });
-        let own = (!self.is_stopping.load(Relaxed)).then_some((self.me, rank(self.me, connections.len())));
+        let own = self.is_fit().then_some((self.me, rank(self.me, connections.len())));
         let best = others.chain(own).filter(|(node, _)| members.contains(node)).max_by_key(|(_, rank)| *rank);
         best.map(|(node, _)| node).filter(|node| *node != self.me)
     }

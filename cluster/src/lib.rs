@@ -30,6 +30,8 @@ use trivium_core::{Broker, DataDirectory, OpenError};
 
 /// How often the state of the groups and the links is looked at.
 const TICK: Duration = Duration::from_millis(100);
+/// How long to leave a node alone that has refused this one.
+const AFTER_REFUSAL: Duration = Duration::from_secs(2);
 /// How long a stopping node tries to hand its groups over.
 const FAREWELL: Duration = Duration::from_secs(3);
 

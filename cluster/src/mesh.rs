@@ -3,22 +3,19 @@
 use crate::link::{self, Endpoint, Hello, Kind, Outbox, Refusal, Stream};
 use crate::raft::{self, Answer, Call, Raft, Transfers};
 use crate::status::{Report, name_of};
-use crate::{Error, TICK};
+use crate::{AFTER_REFUSAL, Error, TICK};
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::sleep;
 use trivium_core::cluster::{Link, Member, NodeId};
 use trivium_core::replica::{GROUPS, GroupId};
-
-/// How long to leave a node alone that has refused this one.
-const AFTER_REFUSAL: Duration = Duration::from_secs(2);
 
 pub struct Mesh {
     pub member: Member,
@@ -34,12 +31,15 @@ pub struct Mesh {
     /// How many groups it runs or is handing over.
     pub reigns: AtomicUsize,
     pub is_stopping: AtomicBool,
+    /// Its disk has stopped answering.
+    pub is_stalled: AtomicBool,
     /// Another node says that it has been removed.
     pub is_dismissed: AtomicBool,
     pub has_left: AtomicBool,
 }
 
 pub struct Connection {
+    run: Option<u64>,
     control: mpsc::UnboundedSender<Vec<u8>>,
     calls: HashMap<u64, oneshot::Sender<Answer>>,
     pub report: Report,
@@ -61,7 +61,7 @@ fn encode(message: &Message) -> Vec<u8> {
 impl Mesh {
     pub async fn start(endpoint: Arc<Endpoint>, peers: Vec<String>, member: Member) -> Result<Arc<Mesh>, Error> {
         let (me, runtime) = (member.identity().node, Handle::current());
-        let (rafts, connections, last_call, transfers, reigns, is_stopping, is_dismissed, has_left) =
+        let (rafts, connections, last_call, transfers, reigns, is_stopping, is_stalled, is_dismissed, has_left) =
             Default::default();
         let mesh = Arc::new(Mesh {
             member,
@@ -75,6 +75,7 @@ impl Mesh {
             transfers,
             reigns,
             is_stopping,
+            is_stalled,
             is_dismissed,
             has_left,
         });
@@ -87,9 +88,10 @@ impl Mesh {
             tokio::spawn(mesh.clone().look_after(group));
         }
         let (greeter, host) = (mesh.clone(), mesh.clone());
-        let welcome = move |hello: Hello, stream| host.meet(hello.node < me, hello, stream);
+        let welcome = move |hello, stream| drop(tokio::spawn(host.clone().welcome(hello, stream)));
         tokio::spawn(mesh.endpoint.clone().answer(move || greeter.hello(), welcome));
         tokio::spawn(mesh.clone().keep_in_touch());
+        tokio::spawn(mesh.clone().watch_disk());
         Ok(mesh)
     }
 
@@ -99,7 +101,9 @@ impl Mesh {
 
     pub fn hello(&self) -> Hello {
         let (cluster, peers) = (Some(self.member.identity().cluster), self.peers.clone());
-        Hello { node: self.me, cluster, holds_data: false, peers, roster: self.member.roster() }
+        let mut runs = BTreeMap::from([(self.me, self.member.run())]);
+        runs.extend(self.connections.lock().iter().filter_map(|(node, connection)| Some((*node, connection.run?))));
+        Hello { node: self.me, cluster, holds_data: false, peers, roster: self.member.roster(), runs }
     }
 
     pub fn is_linked(&self, node: NodeId) -> bool {
@@ -157,6 +161,16 @@ impl Mesh {
         }
     }
 
+    /// Only the process at a member's address is that member, or a copy of its data could vote in its name.
+    async fn welcome(self: Arc<Self>, hello: Hello, stream: Stream) {
+        let mut is_kept = hello.node < self.me && hello.cluster.is_some();
+        if let Some(seat) = self.member.roster().remove(&hello.node).filter(|_| is_kept) {
+            let found = self.endpoint.dial(&seat.address, self.hello()).await;
+            is_kept = found.is_ok_and(|(found, _)| found.run() == hello.run());
+        }
+        self.meet(is_kept, hello, stream);
+    }
+
     /// Both nodes dial, to see who is there. Only the call of the one with the lower id `is_kept` as their link.
     fn meet(self: &Arc<Self>, is_kept: bool, hello: Hello, stream: Stream) {
         if hello.roster.get(&self.me).is_some_and(|seat| seat.is_former) {
@@ -167,19 +181,26 @@ impl Mesh {
         }
         let ((control, control_frames), (core, core_frames)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let (mesh, node) = (self.clone(), hello.node);
+        let address =
+            hello.roster.get(&node).cloned().or_else(|| self.member.roster().remove(&node)).map(|seat| seat.address);
+        tracing::info!(node = hello.name(), address, "the link to a node is up");
         let task = tokio::spawn(async move {
             let outbox = Outbox { control: control_frames, core: core_frames };
             let why = link::carry(stream, outbox, |kind, frame| mesh.take(node, kind, frame)).await;
-            tracing::warn!(node = name_of(node), %why, "the link to a node is down");
+            tracing::warn!(node = name_of(node), address, why = %why.kind(), "the link to a node is down");
             mesh.connections.lock().remove(&node);
             mesh.member.link_down(node);
         });
-        let connection =
-            Connection { control, calls: HashMap::new(), report: Report::default(), task: task.abort_handle() };
+        let connection = Connection {
+            run: hello.run(),
+            control,
+            calls: HashMap::new(),
+            report: Report::default(),
+            task: task.abort_handle(),
+        };
         // All this runs on one thread, so the old link's task is not in the middle of anything.
         self.connections.lock().insert(node, connection).inspect(|old| old.task.abort());
         self.member.link_up(node, Link(Arc::new(move |frame| _ = core.send(frame))));
-        tracing::info!(node = hello.name(), "the link to a node is up");
     }
 
     fn take(self: &Arc<Self>, from: NodeId, kind: Kind, frame: Vec<u8>) {

@@ -52,9 +52,9 @@ impl Mesh {
         let (hello, _) = self.endpoint.dial(&address, self.hello()).await.map_err(|why| refuse(&why))?;
         match self.member.roster().get(&hello.node) {
             Some(seat) if seat.is_former => Err(refuse(&"it was removed. Start it with an empty data directory")),
-            Some(_) => Ok(()),
             None if hello.holds_data => Err(refuse(&"it holds a single node's data")),
-            None => self.admit(&address, hello.node).await,
+            // A member that has moved gets its new address. A copy of one that runs has failed the handshake.
+            _ => self.admit(&address, hello.node).await,
         }
     }
 

@@ -10,7 +10,8 @@ use trivium_core::replica::{DEFINITIONS, GROUPS, GroupId, RETAINED};
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Report {
     pub links: usize,
-    /// It has caught up since its start, and is not stopping.
+    pub is_stalled: bool,
+    /// It has caught up since its start, and is fit to lead.
     pub takes_groups: bool,
     /// Those that it leads.
     groups: Vec<GroupReport>,
@@ -78,9 +79,9 @@ pub fn name_of(id: u64) -> String {
 
 impl Mesh {
     pub fn report(&self) -> Report {
-        let takes_groups = self.member.is_ready() && !self.is_stopping.load(Relaxed);
+        let takes_groups = self.member.is_ready() && self.is_fit();
         let groups = (0..GROUPS).filter_map(|group| self.own_report(group)).collect();
-        Report { links: self.connections.lock().len(), takes_groups, groups }
+        Report { links: self.connections.lock().len(), is_stalled: self.is_stalled.load(Relaxed), takes_groups, groups }
     }
 
     fn own_report(&self, group: GroupId) -> Option<GroupReport> {

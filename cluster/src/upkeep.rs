@@ -70,7 +70,10 @@ impl Mesh {
         let applied = metrics.last_applied.map_or(0, |entry| entry.index);
         let Some(mut too_old) = self.member.last_too_old(group) else { return applied };
         if metrics.state.is_leader() {
-            let present = metrics.membership_config.nodes().filter(|(node, _)| self.is_linked(**node));
+            let connections = self.connections.lock();
+            let is_present =
+                |node| node == self.me || connections.get(&node).is_some_and(|link| !link.report.is_stalled);
+            let present = metrics.membership_config.nodes().filter(|(node, _)| is_present(**node));
             too_old = present.map(|(node, _)| matched(metrics, *node)).fold(too_old, u64::min);
         }
         self.leader_report(group).map_or(0, |(_, report)| report.matched_by_all).max(too_old).min(applied)

@@ -83,7 +83,7 @@ pub enum Error {
     Exhausted(Shortage),
     #[error("the broker is out of memory, and takes on nothing new until some is freed")]
     OutOfMemory,
-    #[error("this node can't reach a majority of the cluster")]
+    #[error("this node can't reach a majority of the cluster, or of the nodes that hold a queue")]
     NoMajority,
 }
 

@@ -14,7 +14,8 @@ const WRITE_SIZE: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// Raft's calls, and reports. They go first, so that a flood of messages causes no election.
+    /// Raft's calls, and reports. They go first, so that a flood of messages causes no election, but a snapshot
+    /// leaves half of the link to the rest.
     Control = 0,
     /// The core's.
     Core = 1,
@@ -62,13 +63,19 @@ async fn read(mut reader: impl AsyncRead + Unpin, mut take: impl FnMut(Kind, Vec
 
 async fn write(writer: impl AsyncWrite + Unpin, mut outbox: Outbox) -> io::Result<()> {
     let mut writer = BufWriter::with_capacity(WRITE_SIZE, writer);
+    let mut owed_to_core = 0;
     loop {
+        if outbox.core.is_empty() {
+            owed_to_core = 0;
+        }
         let (kind, frame) = tokio::select! {
             biased;
-            Some(frame) = outbox.control.recv() => (Kind::Control, frame),
+            Some(frame) = outbox.control.recv(), if owed_to_core < WRITE_SIZE => (Kind::Control, frame),
             Some(frame) = outbox.core.recv() => (Kind::Core, frame),
             else => return Ok(()),
         };
+        owed_to_core =
+            if kind == Kind::Control { owed_to_core + frame.len() } else { owed_to_core.saturating_sub(frame.len()) };
         writer.write_u8(kind as u8).await?;
         writer.write_u32(frame.len().try_into().map_err(io::Error::other)?).await?;
         writer.write_all(&frame).await?;

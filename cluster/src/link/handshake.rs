@@ -43,6 +43,14 @@ pub struct Hello {
     /// As it was configured, sorted.
     pub peers: Vec<String>,
     pub roster: BTreeMap<NodeId, Seat>,
+    /// Tells the processes apart that have one id: its own, and those to which it has a link.
+    pub runs: BTreeMap<NodeId, u64>,
+}
+
+impl Hello {
+    pub fn run(&self) -> Option<u64> {
+        self.runs.get(&self.node).copied()
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +63,8 @@ pub enum Refusal {
     Secret,
     #[error("it belongs to another cluster")]
     Foreign,
+    #[error("two processes claim to be node {}: never start a copy of a member's data directory", crate::status::name_of(*.0))]
+    Twin(NodeId),
     #[error("it does not answer: {0}")]
     Silent(#[from] io::Error),
 }
@@ -146,8 +156,10 @@ impl Endpoint {
         let (length, mut encoded) = (stream.read_u32().await?, Vec::new());
         (&mut stream).take(MAX_HELLO.min(length.into())).read_to_end(&mut encoded).await?;
         let hello: Hello = postcard::from_bytes(&encoded).map_err(io::Error::other)?;
-        match own.cluster.zip(hello.cluster) {
-            Some((own, other)) if own != other => Err(Refusal::Foreign),
+        let differ = |node: &NodeId| own.runs.get(node).zip(hello.runs.get(node)).is_some_and(|(a, b)| a != b);
+        match (own.cluster.zip(hello.cluster), [own.node, hello.node].into_iter().find(differ)) {
+            (Some((own, other)), _) if own != other => Err(Refusal::Foreign),
+            (_, Some(twin)) => Err(Refusal::Twin(twin)),
             _ => Ok((hello, stream)),
         }
     }

@@ -68,9 +68,11 @@ impl Shared {
         self.vhosts.iter().find(|vhost| vhost.id == id).map(|vhost| vhost.clone())
     }
 
-    /// Held for changes to users and vhosts.
+    /// Held for changes to users and vhosts, which are made from what this node knows of them.
     pub fn administer(&self) -> Result<Hold> {
-        self.node.hold(0, "users and vhosts")
+        let hold = self.node.hold(0, "users and vhosts")?;
+        self.node.cluster.iter().try_for_each(|cluster| cluster.catch_up(&self.node))?;
+        Ok(hold)
     }
 
     pub fn queues(&self) -> Vec<Arc<Queue>> {

@@ -15,7 +15,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 /// How long a home that is in reach may take. One that is not fails sooner.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 /// How long a live node may take to learn of a change, before it is left to catch up by itself.
 const SPREADING: Duration = Duration::from_secs(5);
 
@@ -87,16 +87,19 @@ impl Cluster {
         self.block(|| std::iter::from_fn(next).collect())
     }
 
+    fn commit(&self, requests: Vec<Request>, node: &Node) -> Result<()> {
+        self.await_index(&self.definitions, self.exchange(Home::Group(DEFINITIONS), requests, node)?.index)
+    }
+
+    /// Returns once this node has enacted all definitions that were committed before the call.
+    pub fn catch_up(&self, node: &Node) -> Result<()> {
+        self.commit(Vec::new(), node)
+    }
+
     /// Returns once the definitions' group has committed the request, and this node has enacted it.
     pub fn agree(&self, request: Request, node: &Node) -> Result<()> {
-        let commit = |requests| {
-            self.await_index(&self.definitions, self.exchange(Home::Group(DEFINITIONS), requests, node)?.index)
-        };
-        commit(vec![request])?;
-        if self.has_follow_up.swap(false, SeqCst) {
-            commit(Vec::new())?;
-        }
-        Ok(())
+        self.commit(vec![request], node)?;
+        if self.has_follow_up.swap(false, SeqCst) { self.catch_up(node) } else { Ok(()) }
     }
 
     /// The same, and every live node has enacted them too.
@@ -111,15 +114,16 @@ impl Cluster {
         let changes = self.changes.load(SeqCst);
         if changes > self.changes_spread.load(SeqCst) {
             // A parcel waits its turn behind notices, and for the definitions.
-            self.ask_all(|| None, node);
+            let asked = [self.live_nodes(), vec![self.identity.node]].concat();
+            self.ask_all(|| Some(Request::Spread(asked.clone())), node);
             self.changes_spread.fetch_max(changes, SeqCst);
         }
     }
 
-    /// The same without blocking: every node has heard when `guard` is dropped.
-    pub(super) fn spread_before(&self, guard: impl Send + Sync + 'static, node: &Node) {
+    /// The same without blocking: every node but `skipped` has heard when `guard` is dropped.
+    pub(super) fn spread_before(&self, guard: impl Send + Sync + 'static, skipped: &[NodeId], node: &Node) {
         let guard = Arc::new(guard);
-        for other in self.live_nodes() {
+        for other in self.live_nodes().into_iter().filter(|other| !skipped.contains(other)) {
             let guard = guard.clone();
             self.post(Home::Node(other), Vec::new(), Some(Box::new(move |_| drop(guard))), node);
         }

@@ -9,7 +9,7 @@ use super::{Cluster, Home};
 use crate::client::Presence;
 use crate::node::Node;
 use crate::replica::HasEntries;
-use crate::{Eviction, Qos};
+use crate::{Eviction, Qos, Settlement};
 use parking_lot::{Condvar, Mutex};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -91,6 +91,9 @@ impl Dispatcher {
         mut requests: Vec<Request>,
         publishes: bool,
     ) {
+        if flushes.has_failed {
+            requests.retain_mut(only_letting_go);
+        }
         let mut matters =
             requests.iter().any(|request| matches!(request, Request::SetState { .. } | Request::Settle { .. }));
         requests.for_each_entry(&mut |entry| {
@@ -104,7 +107,7 @@ impl Dispatcher {
             dispatcher.note(&mut flushes, stub, reply);
             dispatcher.advance(&mut flushes);
         });
-        if flushes.has_failed || !self.cluster().post(home, requests, Some(then), &self.node) {
+        if requests.is_empty() || !self.cluster().post(home, requests, Some(then), &self.node) {
             self.note(flushes, stub, None);
         }
     }
@@ -169,6 +172,14 @@ impl Dispatcher {
             self.cluster().block(|| self.has_answers.wait_while_for(&mut self.flushes.lock(), is_busy, PATIENCE));
         }
     }
+}
+
+/// After a failure no ack may count, but the homes that are fine must get back what the channel holds.
+fn only_letting_go(request: &mut Request) -> bool {
+    if let Request::Settle { settlements, .. } = request {
+        settlements.iter_mut().for_each(|(.., settlement)| *settlement = Settlement::Fail);
+    }
+    matches!(request, Request::Settle { .. } | Request::Stop { .. })
 }
 
 impl Flushes {

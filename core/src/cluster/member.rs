@@ -86,6 +86,11 @@ impl Member {
         self.cluster().identity
     }
 
+    /// Tells this start of the node from others, and from a copy of it.
+    pub fn run(&self) -> u64 {
+        self.cluster().run
+    }
+
     pub fn roster(&self) -> BTreeMap<NodeId, Seat> {
         self.cluster().roster.read().clone()
     }

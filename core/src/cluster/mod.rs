@@ -12,6 +12,7 @@ mod relay;
 mod steward;
 mod wire;
 
+pub(crate) use calls::PATIENCE;
 pub(crate) use dispatcher::Dispatcher;
 pub use member::{FirstEntry, Identity, Joining, Link, Member, Seat, Standing};
 pub(crate) use relay::Relay;
@@ -53,7 +54,6 @@ pub(crate) enum Home {
 
 pub(crate) struct Cluster {
     pub identity: Identity,
-    /// Tells this start of the node from others.
     run: u64,
     groups: Vec<Group>,
     /// One for each group, and one for each node to which there is a link.

@@ -2,7 +2,7 @@
 //!
 //! When a group gets a new leader, all that is unanswered goes there again, and the group skips what it has already.
 
-use super::wire::{Envelope, Frame, Reply, Request};
+use super::wire::{Envelope, Frame, RESUMPTION, Reply, Request};
 use super::{Cluster, Home, Link, NodeId};
 use crate::encoding;
 use crate::node::Node;
@@ -110,15 +110,14 @@ impl Cluster {
         let laden = Laden::pack(requests);
         let mut requests = Vec::with_capacity(laden.messages.iter().map(|message| message.stored_size() + 32).sum());
         encoding::append(&laden, &mut requests);
-        let definitions = if home == Home::Group(DEFINITIONS) { 0 } else { self.definitions_seen.load(SeqCst) };
+        let envelope = self.envelope(home, node);
 
         let mut way = outlet.way.lock();
         if way.is_shut {
             return false;
         }
         way.last_number += 1;
-        let envelope =
-            Envelope { group: None, run: self.run, number: way.last_number, definitions, sent_at: node.clock.now() };
+        let envelope = Envelope { number: way.last_number, ..envelope };
         let mut pending = Pending { envelope, size: requests.len() + PARCEL_OVERHEAD, requests, then };
         way.target.iter().for_each(|target| outlet.send(&pending, target));
         if let Home::Node(_) = home {
@@ -128,6 +127,17 @@ impl Cluster {
         self.weigh(&mut way, bytes);
         way.pending.push_back(pending);
         true
+    }
+
+    fn envelope(&self, home: Home, node: &Node) -> Envelope {
+        let definitions = if home == Home::Group(DEFINITIONS) { 0 } else { self.definitions_seen.load(SeqCst) };
+        Envelope { group: None, run: self.run, number: RESUMPTION, definitions, sent_at: node.clock.now() }
+    }
+
+    /// Call before the outlet is aimed at `target`.
+    pub(super) fn send_ahead(&self, outlet: &Outlet, request: Request, target: &Target, node: &Node) {
+        let (envelope, requests) = (self.envelope(outlet.home, node), encoding::to_bytes(&Laden::pack(vec![request])));
+        outlet.send(&Pending { envelope, requests, size: 0, then: None }, target);
     }
 
     /// Returns whether that ends its congestion.

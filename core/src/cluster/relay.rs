@@ -2,16 +2,18 @@
 //!
 //! Both number the deliveries that need an ack. The relay outlasts any agent: it tells a new one what it still holds.
 
-use super::wire::{Answer, Attach, Deliveries, Frame, Request};
+use super::wire::{Answer, Attach, Deliveries, Frame, Precedence, Request};
 use super::{Cluster, Home};
 use crate::catalog::Id;
 use crate::client::Presence;
+use crate::clock::{Millis, NEVER};
 use crate::encoding;
 use crate::ledger::Ledger;
 use crate::node::Node;
 use crate::queue::{Entry, Origin, Queue, Refusal, Taken, Terms};
 use crate::{AckMode, CancelReason, MessageId, Result, Settlement};
 use parking_lot::Mutex;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
@@ -46,6 +48,9 @@ struct Feed {
     /// What waited in the queue when the home last spoke. `None` until it has.
     remaining: Option<u64>,
     cancelled: Option<CancelReason>,
+    /// When its first home accepted it.
+    subscribed_at: Option<Millis>,
+    served_at: Millis,
     /// Its channel had no credit, so it has given back what had arrived.
     is_paused: bool,
     is_stopped: bool,
@@ -69,14 +74,17 @@ impl Relay {
         };
         let feed = Mutex::new(Feed { terms, ..Feed::default() });
         let relay = Arc::new(Relay { id: node.new_id(), queue, home, presence, origin, waker, feed });
-        let request = relay.attach(&relay.feed.lock());
+        let request = Request::Attach(Box::new(relay.attach(&relay.feed.lock())));
         node.clustered().relays.insert(relay.id, relay.clone());
         let answer = node.clustered().call(home, request, &node);
         if answer != Ok(Answer::Done) {
             node.clustered().post(home, vec![relay.stop(true)], None, &node);
         }
         Ok(match answer? {
-            Answer::Done => Ok(relay),
+            Answer::Done => {
+                relay.feed.lock().subscribed_at = Some(node.clock.now());
+                Ok(relay)
+            }
             Answer::InUse => Err(Refusal::InExclusiveUse),
             _ => Err(Refusal::Deleted),
         })
@@ -90,30 +98,23 @@ impl Relay {
         self.node().clustered()
     }
 
-    fn attach(&self, feed: &Feed) -> Request {
+    fn attach(&self, feed: &Feed) -> Attach {
         let Feed { terms, attachment, next_number, .. } = *feed;
         let arrived = feed.arrived.iter().filter(|entry| terms.ack.applies_to(entry)).map(Entry::id);
         let mut held: Vec<_> = feed.unsettled.iter_from(0).map(|(number, id)| (number, *id)).collect();
         held.extend((next_number..).zip(arrived));
         let next_number = next_number + (held.len() - feed.unsettled.len()) as u64;
         let (relay, queue, origin) = (self.id, self.queue.id, self.origin.clone());
-        Request::Attach(Box::new(Attach { relay, attachment, queue, terms, origin, held, next_number }))
+        Attach { relay, attachment, queue, terms, origin, held, next_number }
     }
 
-    /// Has the queue's new home take the consumer over.
-    pub(super) fn move_house(self: &Arc<Self>) {
+    /// Stops listening to its last home. Returns what the next needs to take the consumer over, unless it is finished.
+    pub(super) fn move_house(&self) -> Option<(Precedence, Attach)> {
         let mut feed = self.feed.lock();
-        if feed.is_stopped || feed.cancelled.is_some() || feed.terms.is_getter && feed.remaining.is_some() {
-            return;
-        }
         (feed.attachment, feed.room) = (feed.attachment + 1, 0);
-        let relay = self.clone();
-        let then = Box::new(move |reply: Option<super::wire::Reply>| match reply.map(|reply| reply.answer) {
-            Some(Answer::InUse) => relay.cancel(CancelReason::Displaced),
-            Some(Answer::Gone) => relay.cancel(CancelReason::QueueDeleted),
-            _ => {}
-        });
-        self.cluster().post(self.home, vec![self.attach(&feed)], Some(then), self.node());
+        let is_finished =
+            feed.is_stopped || feed.cancelled.is_some() || feed.terms.is_getter && feed.remaining.is_some();
+        (!is_finished).then(|| ((Reverse(feed.served_at), feed.subscribed_at.unwrap_or(NEVER)), self.attach(&feed)))
     }
 
     pub(super) fn cancel(&self, reason: CancelReason) {
@@ -123,14 +124,15 @@ impl Relay {
 
     pub(super) fn receive(&self, deliveries: Deliveries) {
         let mut feed = self.feed.lock();
+        feed.cancelled = feed.cancelled.or(deliveries.cancelled);
         if deliveries.attachment == feed.attachment {
             feed.arrived.extend(deliveries.entries.unpack());
             (feed.reports_delivery_count, feed.remaining) =
                 (deliveries.reports_delivery_count, Some(deliveries.remaining));
-            feed.cancelled = feed.cancelled.or(deliveries.cancelled);
-            drop(feed);
-            self.waker.wake_by_ref();
+            feed.served_at = self.node().clock.now();
         }
+        drop(feed);
+        self.waker.wake_by_ref();
     }
 
     /// What waited in the queue after a getter had its turn, or `None` while it has not.

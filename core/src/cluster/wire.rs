@@ -1,6 +1,6 @@
 //! What the stewards of two nodes say to each other, encoded with postcard. A change to it is a new wire version.
 
-use super::Home;
+use super::{Home, NodeId};
 use crate::access::Binder;
 use crate::catalog::{Edit, Id};
 use crate::clock::Millis;
@@ -8,6 +8,13 @@ use crate::queue::{Entry, Origin, Terms};
 use crate::replica::{GroupId, HasEntries, Laden};
 use crate::{Binding, CancelReason, DeleteIf, MessageId, QueueSpec, Settlement, Shortage};
 use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+
+/// The number of the parcel with [`Request::Resume`]. It goes ahead of all others, and gets no reply.
+pub(super) const RESUMPTION: u64 = 0;
+
+/// When a consumer was last served, and since when it is subscribed. The least goes first at a new home.
+pub(crate) type Precedence = (Reverse<Millis>, Millis);
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Frame {
@@ -81,6 +88,8 @@ pub(crate) enum Request {
     State(Id),
 
     Attach(Box<Attach>),
+    /// All the consumers that the sender had at the group's last home.
+    Resume(Vec<(Precedence, Attach)>),
     Credit {
         relay: Id,
         prefetch: u32,
@@ -113,6 +122,8 @@ pub(crate) enum Request {
     Notice(Notice),
     /// The receiver now knows all that ends with the sender.
     Introduced,
+    /// Is answered once the receiver's peers beyond these, to which the sender has no link, have its definitions too.
+    Spread(Vec<NodeId>),
     /// Whether the receiver holds a name in a vhost.
     IsHeld(Id, String),
     Claim {
@@ -169,6 +180,8 @@ pub(crate) enum Answer {
     Gone,
     InUse,
     NotEmpty,
+    /// The queue is deleted, but its dead letters are still on their way.
+    Departing,
     Count(u64),
     Counts {
         ready: u64,

@@ -8,7 +8,7 @@ use crate::catalog::Id;
 use crate::cluster::{Answer, Home, Parcels, Reply, Request};
 use crate::pressure::Level;
 use crate::queue::{Entry, Fate, Overflow, Queue, Rules, State};
-use crate::{Message, QueueRole, Shortage};
+use crate::{Error, Message, QueueRole, Shortage};
 use foldhash::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -25,11 +25,17 @@ pub(crate) enum Progress {
 /// cluster they are removed once they have arrived.
 pub(crate) fn forward(queue: &Arc<Queue>, batch: &mut Batch) -> Progress {
     let (node, spell) = (&queue.vhost.node, queue.spell());
-    if node.cluster.as_ref().is_some_and(|cluster| !cluster.reaches_all_groups()) {
+    if node
+        .cluster
+        .as_ref()
+        .is_some_and(|cluster| !cluster.reaches_all_groups() || cluster.is_in_doubt(node.clock.now()))
+    {
         return if queue.read(State::has_outgoing) { Progress::WaitsForQueue } else { Progress::Done };
     }
-    let lent = queue.run_in(spell, |state, _| (state.begin_forwarding(), state.rules().clone()));
-    let Some((letters, rules)) = lent.filter(|(letters, _)| !letters.is_empty()) else { return Progress::Done };
+    let letters = queue.begin_forwarding(spell);
+    if letters.is_empty() {
+        return Progress::Done;
+    }
     let _together = node.atomically();
     batch.now = node.clock.now();
     let mut count = letters.len();
@@ -43,19 +49,22 @@ pub(crate) fn forward(queue: &Arc<Queue>, batch: &mut Batch) -> Progress {
             None => count = letters.iter().take_while(|(message, _)| admit(&target, message, batch)).count(),
         },
         None => {
-            let mut rooms = HashMap::default();
-            letters.iter().for_each(|(message, fate)| stage(queue, &rules, message, *fate, batch, &mut rooms));
+            let (rules, mut rooms) = (queue.read(|state| state.rules().clone()), HashMap::default());
+            count = letters
+                .iter()
+                .take_while(|(message, fate)| stage(queue, &rules, message, *fate, batch, &mut rooms))
+                .count();
         }
     }
     batch.hand_over(None, &mut Vec::new());
     let used_disk = batch.finish().used_disk;
     if !batch.parcels.is_empty() {
-        Voyage { queue: queue.clone(), spell, sent: count, arrived: count.into() }
+        Voyage { queue: queue.clone(), spell, sent: letters.len(), arrived: count.into() }
             .begin(std::mem::take(&mut batch.parcels));
         return Progress::Done;
     }
-    match queue.run_in(spell, |state, effects| state.forwarded(count, batch.now, effects)) {
-        None | Some(false) => Progress::Done,
+    match queue.end_forwarding(spell, count, batch.now) {
+        false => Progress::Done,
         _ if count < letters.len() => Progress::WaitsForQueue,
         _ if used_disk && (node.log.is_congested() || node.pressure.is_at(Level::Exhausted, Shortage::Disk)) => {
             Progress::WaitsForDisk
@@ -99,8 +108,8 @@ impl Voyage {
 impl Drop for Voyage {
     fn drop(&mut self) {
         let (node, arrived) = (&self.queue.vhost.node, *self.arrived.get_mut());
-        match self.queue.run_in(self.spell, |state, effects| state.forwarded(arrived, node.clock.now(), effects)) {
-            None | Some(false) => {}
+        match self.queue.end_forwarding(self.spell, arrived, node.clock.now()) {
+            false => {}
             _ if arrived < self.sent => node.agenda.forward_later(self.queue.clone()),
             _ => node.agenda.forward_soon(self.queue.clone()),
         }
@@ -123,7 +132,7 @@ pub(crate) fn is_full(queue: &Queue, body_size: u32) -> bool {
     queue.read(|state| state.ready_count() > 0 && state.would_refuse(body_size))
 }
 
-/// `rooms` has the waiting rooms that were opened for this hand, by their queues.
+/// `rooms` has the waiting rooms that were opened for this hand, by their queues. Returns false if it must be tried again.
 fn stage(
     from: &Queue,
     rules: &Rules,
@@ -131,21 +140,24 @@ fn stage(
     fate: Fate,
     batch: &mut Batch,
     rooms: &mut HashMap<Id, Option<Arc<Queue>>>,
-) {
+) -> bool {
     let vhost = &from.vhost;
     let (message, trail) = match &rules.dead_letter {
         _ if from.spec.role == QueueRole::Delay => {
             (message.clone(), message.annotations().map(|found| found.trail).unwrap_or_default())
         }
         Some(to) => dead_letter(message, fate, from, to, &vhost.node.formats, batch.now),
-        None => return,
+        None => return true,
     };
     let resumes_at = (from.spec.role == QueueRole::Delay).then(|| message.annotations()?.resumes_at).flatten();
     let exchange = resumes_at.as_ref().map_or(message.exchange(), String::as_bytes);
     let sender = Sender { ticket: 0, avoids: &|queue, _| trail.iter().any(|name| name == queue.name()) };
     if let Err(error) = batch.select(vhost, exchange).map(drop).and_then(|()| batch.route(vhost, &message, &sender)) {
+        if error == Error::NoMajority {
+            return false;
+        }
         tracing::warn!(queue = from.name(), error = error.to_string(), "a message has nowhere to go, and is dropped");
-        return;
+        return true;
     }
     let may_refuse = |queue: &&Arc<Queue>| {
         queue.spec.role == QueueRole::Plain && queue.read(|state| state.rules().overflow != Overflow::DropHead)
@@ -167,4 +179,5 @@ fn stage(
     }
     batch.retain(vhost, &message);
     batch.stage(message, 0);
+    true
 }

@@ -1,12 +1,13 @@
 //! A queue in a cluster. Every node has it, for routing, but it is awake only at its home.
 
-use super::{Effects, Queue, State};
+use super::{Effects, Fate, Queue, State};
 use crate::clock::{Millis, NEVER};
-use crate::cluster::{Answer, Home, Request};
+use crate::cluster::{Answer, Home, PATIENCE, Request};
 use crate::replica::Op;
-use crate::{DeleteIf, QueueRole, Result};
+use crate::{DeleteIf, Error, Message, QueueRole, Result};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 impl Queue {
     /// `None` if it is simply here.
@@ -67,6 +68,48 @@ impl Queue {
         self.conclude(locked, Effects::default(), None);
     }
 
+    /// See [`State::begin_forwarding`]. A group lends only what it has committed, since the rest may never have happened.
+    pub fn begin_forwarding(self: &Arc<Self>, spell: u32) -> Vec<(Message, Fate)> {
+        let lend = |below| self.run_in(spell, |state, _| state.begin_forwarding(below)).unwrap_or_default();
+        let cluster = self.vhost.cluster().filter(|cluster| cluster.queues.contains_key(&self.id));
+        let (Some(cluster), Some(Home::Group(group))) = (cluster, self.home()) else { return lend(u64::MAX) };
+        let group = cluster.group(group);
+        let machine = group.machine.lock();
+        let lent = lend(machine.next_sequence(self.id));
+        group.waiting_outboxes.lock().extend((lent.is_empty() && self.read(State::has_outgoing)).then_some(self.id));
+        lent
+    }
+
+    /// See [`State::forwarded`].
+    pub fn end_forwarding(self: &Arc<Self>, spell: u32, count: usize, now: Millis) -> bool {
+        let has_more = self.run_in(spell, |state, effects| state.forwarded(count, now, effects));
+        if has_more == Some(false) && self.home.is_some() {
+            self.vhost.reap(self);
+        }
+        has_more == Some(true)
+    }
+
+    /// Whether its definition must stay for the sake of its outbox, which its group would forget with it. What is in a
+    /// waiting room may never leave.
+    pub fn is_departing(&self) -> bool {
+        self.home().is_some() && self.waiting_room_of().is_none() && self.read(State::has_outgoing)
+    }
+
+    /// Blocks while it is departing.
+    pub fn await_departure(&self) -> Result<()> {
+        const PAUSE: Duration = Duration::from_millis(10);
+        let has_outbox = self.spec.role == QueueRole::Delay || self.read(|state| state.rules().dead_letter.is_some());
+        let Some(home @ Home::Group(_)) = self.home().filter(|_| has_outbox) else { return Ok(()) };
+        let (node, since) = (&self.vhost.node, Instant::now());
+        while node.clustered().call(home, Request::Touch(self.id), node)? == Answer::Departing {
+            if since.elapsed() > PATIENCE {
+                return Err(Error::NoMajority);
+            }
+            node.clustered().block(|| std::thread::sleep(PAUSE));
+        }
+        Ok(())
+    }
+
     /// Has its home do something. If it is simply here, `here` does the same.
     pub fn ask(self: &Arc<Self>, request: Request, here: impl FnOnce(&Arc<Queue>) -> Answer) -> Result<Answer> {
         let node = &self.vhost.node;
@@ -81,7 +124,10 @@ impl Queue {
             let counts = Answer::Counts { ready: state.ready_count() + waiting, consumers: state.consumer_count() };
             if state.is_deleted() { Answer::Gone } else { counts }
         };
-        self.run(touch).0
+        match self.run(touch).0 {
+            Answer::Gone if self.is_departing() => Answer::Departing,
+            answer => answer,
+        }
     }
 
     /// Returns how many messages went. [`Vhost::reap`](crate::vhost::Vhost::reap) must follow.

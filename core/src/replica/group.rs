@@ -4,12 +4,13 @@ use super::entries::{Entries, Slot};
 use super::machine::{Image, Machine};
 use super::stored::Contents;
 use super::{DEFINITIONS, GroupId, GroupRecord, Laden, LogEntry, Op, Payload, Proposal, Stamp};
-use crate::catalog::Record;
+use crate::catalog::{Id, Record};
 use crate::encoding;
 use crate::node::Node;
 use crate::queue::{Browser, LogPager, Roots};
 use crate::store::{Location, Position};
 use parking_lot::Mutex;
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -22,13 +23,16 @@ pub(crate) struct Group {
     pub(crate) entries: Mutex<Entries>,
     /// What its queues have done here, as their leader, and is not proposed yet.
     pub journal: Mutex<Vec<Op>>,
+    /// Queues that have more to forward after the next commit.
+    pub waiting_outboxes: Mutex<BTreeSet<Id>>,
     /// Snapshots on their way in or out. No checkpoint knows what those refer to, so nothing is collected meanwhile.
     pub(super) transfers: AtomicUsize,
 }
 
 impl Group {
     pub(super) fn new(id: GroupId, entries: Entries, machine: Machine) -> Group {
-        Group { id, machine: machine.into(), entries: entries.into(), journal: Mutex::default(), transfers: 0.into() }
+        let (journal, waiting_outboxes, transfers) = Default::default();
+        Group { id, machine: machine.into(), entries: entries.into(), journal, waiting_outboxes, transfers }
     }
 
     /// Returns where the first copy of the record lies. The entries must be locked.

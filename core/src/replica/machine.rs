@@ -76,6 +76,11 @@ impl Machine {
         Ok(machine)
     }
 
+    /// A queue's entries below this are committed.
+    pub fn next_sequence(&self, queue: Id) -> u64 {
+        self.queues.get(&queue).map_or(0, |replica| replica.replay.next_sequence())
+    }
+
     /// Returns whether the batch counts.
     pub fn admit(&mut self, batch: &Batch) -> bool {
         let head = &mut self.head;

@@ -92,7 +92,7 @@ impl Groups {
         for (id, (entries, Machine { head, .. })) in (0..).zip(&mut groups.0) {
             let (stamp, membership) = first_entry(id);
             (entries.purged, head.applied, head.membership) = (Some(stamp), Some(stamp), Some((stamp, membership)));
-            head.may_have_delivered = !stopped_cleanly;
+            (head.definitions, head.may_have_delivered) = (stamp.index, !stopped_cleanly);
         }
         Ok(groups)
     }
@@ -128,5 +128,18 @@ impl Groups {
             return Err(OpenError::DamagedMember);
         }
         Ok((0..).zip(self.0).map(|(id, (entries, machine))| Group::new(id, entries, machine)).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Or a leader that has a group's snapshot before that of the definitions would take all its queues for deleted.
+    #[test]
+    fn a_founders_groups_wait_for_its_definitions() {
+        let first_entry = |_| (Stamp { term: 0, leader: 7, index: 1 }, Vec::new());
+        let groups = Groups::found(&Catalog::default(), HashMap::default(), HashMap::default(), true, first_entry);
+        assert!(groups.unwrap().0.iter().all(|(_, machine)| machine.head.definitions == 1));
     }
 }

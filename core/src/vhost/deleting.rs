@@ -38,6 +38,7 @@ impl Vhost {
 
     /// Removes what is left of a queue that is deleted at its home.
     fn retire(self: &Arc<Self>, queue: &Arc<Queue>) -> Result<Completion> {
+        queue.await_departure()?;
         let retired = self.alter(|alteration| {
             alteration.is_durable = queue.nature.is_stored;
             if !alteration.refer(queue.nature.is_stored, || Request::Define(vec![Edit::remove(queue.id)])) {
@@ -51,7 +52,7 @@ impl Vhost {
     /// The same if it has deleted itself, with no wait for other nodes.
     pub fn reap(self: &Arc<Self>, queue: &Arc<Queue>) {
         match queue.home() {
-            _ if !queue.is_deleted() => {}
+            _ if !queue.is_deleted() || queue.is_departing() => {}
             Some(Home::Group(_)) => self.node.clustered().undefine_soon(queue.id, &self.node),
             _ => drop(self.alter_always(|alteration| alteration.remove_queue(queue))),
         }

@@ -5,7 +5,7 @@ use crate::catalog::{Definition, Id};
 use crate::cluster::{Home, NodeId, Notice, Request};
 use crate::queue::{Origins, Queue};
 use crate::routing::{Route, Target};
-use crate::{Completion, Result};
+use crate::{Completion, Destination, Result};
 use std::sync::Arc;
 
 const NOTICES_PER_PARCEL: usize = 4096;
@@ -38,7 +38,13 @@ impl Vhost {
                     }
                 },
                 Definition::Binding { binding, binder, .. } => {
-                    let route = self.route_as_stored(id, binding, binder, None)?;
+                    // Only its home knows of a queue's deletion before the definitions do, and that may yet be undone.
+                    let queue = if let Destination::Queue(name) = &binding.destination {
+                        self.listed_queue(name)
+                    } else {
+                        None
+                    };
+                    let route = self.route_as_stored(id, binding, binder, queue.map(Target::Queue))?;
                     if removes {
                         alteration.unbind(&route);
                     } else if route.is_stored() {

@@ -71,7 +71,10 @@ pub fn serve(source: Source) -> Result<(), Error> {
         }
     };
     if let Some(user) = broker.settings().first_user.as_ref().filter(|user| !broker.has_user(&user.name)) {
-        tracing::warn!(?user, "default_user counts only in a new data folder, so this user was not made");
+        tracing::warn!(
+            ?user,
+            "default_user counts only in a new data folder, or on the node that founds a cluster, so this user was not made"
+        );
     }
 
     broker.set_token_verifier(verifier);

@@ -1,11 +1,11 @@
 //! A node dies, and its queues go on elsewhere.
 
 use super::amqp_on_each;
-use crate::clients::amqp::{DeliveryExt, persistent, table};
+use crate::clients::amqp::{DeliveryExt, assert_refused, persistent, table};
 use crate::clients::mqtt::Mqtt;
 use crate::clients::stomp::Stomp;
 use crate::harness::{Cluster, eventually};
-use lapin::options::QueueDeclareOptions;
+use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
 use std::time::{Duration, Instant};
 
 #[tokio::test]
@@ -59,6 +59,40 @@ async fn clients_of_the_other_nodes_stay_and_get_what_the_dead_node_had() {
 
     assert!(bereft.try_next().await.is_none());
     eventually("the transient queue has gone with its node", async || !heir.has_queue("transient").await).await;
+}
+
+#[tokio::test]
+async fn consumers_keep_what_they_hold_and_their_places_when_their_queues_move() {
+    let mut cluster = Cluster::start(3).await;
+    let [_, one, other] = amqp_on_each(&cluster).await;
+    let exclusive = BasicConsumeOptions { exclusive: true, ..Default::default() };
+    let mut cases = Vec::new();
+    for (stem, first, second) in [("a", &one, &other), ("b", &other, &one)] {
+        let (shared, single) = (cluster.queue_led_by(0, stem).await, cluster.queue_led_by(0, &stem.repeat(2)).await);
+        first.queue(&shared, table! {}).await;
+        first.queue(&single, table! { "x-single-active-consumer" => true }).await;
+        let mut holder = first.consume_with_acks(&shared, table! {}).await;
+        let mut active = first.consume_with_acks(&single, table! {}).await;
+        for (queue, consumer) in [(&shared, &mut holder), (&single, &mut active)] {
+            first.publish_with("", queue, "held", persistent()).await;
+            assert_eq!(consumer.texts(1).await, ["held"]);
+        }
+        let rival = second.consume_with_acks(&shared, table! { "x-priority" => 1 }).await;
+        let standby = second.consume_with_acks(&single, table! {}).await;
+        cases.push(([(shared, rival), (single, active)], (holder, standby)));
+    }
+    let private = cluster.queue_led_by(0, "private").await;
+    one.queue(&private, table! {}).await;
+    let mut owner = one.try_consume(&private, exclusive, table! {}).await.unwrap();
+
+    cluster.kill(0);
+    assert_refused(other.sibling().await.try_consume(&private, exclusive, table! {}).await, 403, "exclusive");
+    for (queue, consumer) in cases.iter_mut().flat_map(|(served, _)| served) {
+        one.publish_with("", queue, "new", persistent()).await;
+        assert_eq!(consumer.texts(1).await, ["new"], "{queue}");
+    }
+    one.publish_with("", &private, "new", persistent()).await;
+    assert_eq!(owner.texts(1).await, ["new"]);
 }
 
 #[tokio::test]

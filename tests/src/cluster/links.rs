@@ -2,7 +2,7 @@
 
 use crate::clients::amqp::{Amqp, persistent, table};
 use crate::clients::http::Http;
-use crate::harness::{Cluster, Launch, SECRET, node_address, soon};
+use crate::harness::{Cluster, Launch, SECRET, eventually, node_address, soon};
 use memchr::memmem;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -57,4 +57,29 @@ async fn a_wrong_secret_another_cluster_and_another_wire_version_are_refused_by_
     answer.assert_refused(400, "wire version 99");
 
     assert_eq!(cluster.status(0).await["nodes"].as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_copy_of_a_member_is_refused_and_a_member_that_has_moved_is_found() {
+    let mut cluster = Cluster::start(3).await;
+    let copy = tempfile::tempdir().unwrap();
+    cluster.terminate(2);
+    for file in std::fs::read_dir(cluster.node(2).data_dir()).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    cluster.restart(2).await;
+    cluster.settle().await;
+    let twin = cluster.spawn(|launch| launch.env("TRIVIUM_DATA_DIR", copy.path().to_str().unwrap()));
+    let (operator, path) = (Http::guest(cluster.node(0)), format!("cluster/nodes/{}", cluster.address(twin)));
+    cluster.node(twin).logs("two processes claim").await;
+    operator.send("PUT", &path, "").await.assert_refused(400, "two processes claim");
+    cluster.kill(twin);
+
+    cluster.terminate(2);
+    let data = cluster.node(2).data_dir();
+    let moved = cluster.spawn(|launch| launch.env("TRIVIUM_DATA_DIR", data.to_str().unwrap()));
+    let path = format!("cluster/nodes/{}", cluster.address(moved));
+    eventually("it is given its new address", async || operator.status("PUT", &path, "").await < 300).await;
+    cluster.settle().await;
+    assert_eq!(cluster.status(0).await["nodes"].as_array().unwrap().len(), 3);
 }

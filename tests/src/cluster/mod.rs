@@ -5,11 +5,13 @@ mod failover;
 mod faults;
 mod forming;
 mod history;
+mod large;
 mod links;
 mod load;
 mod minority;
 mod one_broker;
 mod operating;
+mod stragglers;
 
 use crate::clients::amqp::Amqp;
 use crate::harness::Cluster;

@@ -212,7 +212,9 @@ impl Cluster {
             let is_led_for_good = |group: &Value| {
                 let voters = group["voters"].as_array().unwrap();
                 let turn = (group["id"].as_u64().unwrap() as usize).checked_rem(voters.len()).map(|at| &voters[at]);
-                is_running(&group["leader"]) && turn.is_some_and(|turn| *turn == group["leader"] || !is_running(turn))
+                group["voters"] == group["members"]
+                    && is_running(&group["leader"])
+                    && turn.is_some_and(|turn| *turn == group["leader"] || !is_running(turn))
             };
             let is_settled = running.len() == awake.len()
                 && awake.iter().all(|node| running.iter().any(|member| member["address"] == self.address(*node)))
@@ -228,11 +230,23 @@ impl Cluster {
     /// By group, once it has settled.
     async fn leaders(&mut self) -> Vec<usize> {
         let status = self.settled_status().await;
-        let leader = |group: &Value| {
-            let member = status["nodes"].as_array().unwrap().iter().find(|member| member["id"] == group["leader"]);
-            self.addresses.iter().position(|address| member.unwrap()["address"] == *address).unwrap()
-        };
-        status["groups"].as_array().unwrap().iter().map(leader).collect()
+        status["groups"].as_array().unwrap().iter().map(|group| self.number_of(&group["leader"], &status)).collect()
+    }
+
+    fn number_of(&self, id: &Value, status: &Value) -> usize {
+        let member = status["nodes"].as_array().unwrap().iter().find(|member| member["id"] == *id).unwrap();
+        self.addresses.iter().position(|address| member["address"] == *address).unwrap()
+    }
+
+    pub async fn leader_of_definitions(&mut self) -> usize {
+        self.leaders().await[0]
+    }
+
+    /// The nodes that hold this durable queue.
+    pub async fn members_of(&self, queue: &str) -> BTreeSet<usize> {
+        let status = self.status(0).await;
+        let members = status["groups"][Cluster::group_of(queue)]["members"].as_array().unwrap();
+        members.iter().map(|id| self.number_of(id, &status)).collect()
     }
 
     /// The node that leads the group of this durable queue.

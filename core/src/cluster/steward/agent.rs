@@ -1,5 +1,6 @@
 //! An agent is the consumer, at a queue's home, that stands in for a relay.
 
+use super::reign::MOVING_TIME;
 use super::{Event, Steward};
 use crate::catalog::Id;
 use crate::cluster::relay::WINDOW;
@@ -23,13 +24,21 @@ pub(super) struct Agent {
     terms: Terms,
     attachment: u32,
     takes_more: bool,
-    /// By number: the queue's receipt, and whether the message had been delivered before.
-    unsettled: Ledger<(u64, bool)>,
+    /// By number.
+    unsettled: Ledger<Passed>,
     next_number: u64,
     /// The bytes that the relay has been sent and has not passed on.
     ahead: u64,
     /// Taken from the queue, each with the sequence that must be committed before it is sent.
     unsent: VecDeque<(u64, Deliveries)>,
+}
+
+/// A delivery that was passed to the relay.
+#[derive(Clone, Copy)]
+struct Passed {
+    receipt: u64,
+    id: MessageId,
+    redelivered: bool,
 }
 
 struct Doorbell(Key, mpsc::Sender<Event>);
@@ -50,10 +59,20 @@ impl Agent {
     fn give_back(&mut self, first: u64, sent: bool) {
         let numbers: Vec<_> = self.unsettled.iter_from(first).map(|(number, _)| number).collect();
         let receipts = numbers.into_iter().filter_map(|number| self.unsettled.remove(number));
-        let receipts = receipts.map(|(receipt, redelivered)| (receipt, redelivered || sent));
+        let receipts = receipts.map(|passed| (passed.receipt, passed.redelivered || sent));
         let now = self.queue.vhost.node.clock.now();
         self.queue.run(|state, effects| state.give_back(receipts, now, effects));
         self.unsent.clear();
+    }
+
+    /// Forgets a delivery. After a move, its number may have been given again, to a message that the relay passed over.
+    fn recall(&mut self, number: u64, id: MessageId) -> Option<Passed> {
+        let passed = self.unsettled.remove(number)?;
+        if passed.id != id {
+            let (unseen, now) = ([(passed.receipt, passed.redelivered)], self.queue.vhost.node.clock.now());
+            self.queue.run(|state, effects| state.give_back(unseen.into_iter(), now, effects));
+        }
+        (passed.id == id).then_some(passed)
     }
 
     fn pause(&mut self) {
@@ -79,7 +98,10 @@ impl Steward<'_> {
         let Attach { relay, attachment, queue, terms, origin, held, next_number } = attach;
         let (key, now) = ((from, relay), self.node.clock.now());
         let Some(queue) = self.queue(queue) else { return Answer::Gone };
-        // A parcel that came twice has left an agent, whose deliveries the relay may have passed over.
+        if self.agents.get(&key).is_some_and(|agent| agent.attachment > attachment) {
+            return Answer::Done;
+        }
+        // The relay passes over what an earlier agent has sent since.
         let earlier = self.agents.remove(&key).and_then(|mut earlier| {
             earlier.pause();
             earlier.give_back(0, false);
@@ -94,7 +116,7 @@ impl Steward<'_> {
         let (adopted, _) = queue.run(|state, effects| {
             let consumer = earlier.map_or_else(|| state.enrol(terms, origin, waker), Ok)?;
             let receipts = state.reclaim(consumer, held.iter().map(|(_, id)| *id), now);
-            state.grant_credit(consumer, terms.prefetch, now, effects);
+            state.pause(consumer);
             state.touch(now, effects);
             Ok((consumer, receipts))
         });
@@ -104,15 +126,15 @@ impl Steward<'_> {
             Err(Refusal::InExclusiveUse) => return Answer::InUse,
         };
         let mut unsettled = Ledger::default();
-        for ((number, _), receipt) in held.into_iter().zip(receipts) {
-            receipt.inspect(|receipt| unsettled.push(number, (*receipt, true)));
+        for ((number, id), receipt) in held.into_iter().zip(receipts) {
+            receipt.inspect(|&receipt| unsettled.push(number, Passed { receipt, id, redelivered: true }));
         }
         let (takes_more, ahead, unsent) = (true, 0, VecDeque::new());
         self.agents.insert(
             key,
             Agent { queue, consumer, terms, attachment, takes_more, unsettled, next_number, ahead, unsent },
         );
-        self.pump(key);
+        self.start_dealing(key);
         Answer::Done
     }
 
@@ -131,7 +153,7 @@ impl Steward<'_> {
         agent.takes_more = taken.cancelled.is_none() && !agent.terms.is_getter;
         let numbered = taken.entries.iter().filter(|entry| agent.terms.ack.applies_to(entry));
         for (entry, receipt) in numbered.zip(taken.first_receipt..) {
-            agent.unsettled.push(agent.next_number, (receipt, entry.redelivered));
+            agent.unsettled.push(agent.next_number, Passed { receipt, id: entry.id(), redelivered: entry.redelivered });
             agent.next_number += 1;
         }
         agent.ahead += taken.entries.iter().map(|entry| u64::from(entry.size)).sum::<u64>();
@@ -156,9 +178,7 @@ impl Steward<'_> {
     /// `machine` is that of the queue's group, if it has one.
     pub(super) fn send_committed(&mut self, key: Key, machine: Option<&Machine>) {
         let Some(agent) = self.agents.get_mut(&key) else { return };
-        let committed = machine.map_or(u64::MAX, |machine| {
-            machine.queues.get(&agent.queue.id).map_or(0, |replica| replica.replay.next_sequence())
-        });
+        let committed = machine.map_or(u64::MAX, |machine| machine.next_sequence(agent.queue.id));
         let ready: Vec<_> =
             std::iter::from_fn(|| agent.unsent.pop_front_if(|(needed, _)| *needed <= committed)).collect();
         if let Some(Home::Group(group)) = agent.queue.home().filter(|_| !agent.unsent.is_empty()) {
@@ -175,9 +195,19 @@ impl Steward<'_> {
     }
 
     pub(super) fn grant_credit(&mut self, key: Key, prefetch: u32) {
-        if let Some(Agent { queue, consumer: Some(consumer), takes_more, .. }) = self.agents.get_mut(&key) {
-            *takes_more = true;
-            queue.run(|state, effects| state.grant_credit(*consumer, prefetch, self.node.clock.now(), effects));
+        if let Some(agent) = self.agents.get_mut(&key) {
+            (agent.takes_more, agent.terms.prefetch) = (true, prefetch);
+            self.start_dealing(key);
+        }
+    }
+
+    pub(super) fn start_dealing(&mut self, key: Key) {
+        if let Some(postponed) = &mut self.postponed {
+            postponed.push(key);
+        } else if let Some(Agent { queue, consumer: Some(consumer), terms, takes_more: true, .. }) =
+            self.agents.get(&key)
+        {
+            queue.run(|state, effects| state.grant_credit(*consumer, terms.prefetch, self.node.clock.now(), effects));
             self.pump(key);
         }
     }
@@ -188,8 +218,8 @@ impl Steward<'_> {
             let key = (from, of_relay[0].0);
             let mut agent = self.agents.get_mut(&key);
             for &(_, number, id, settlement) in of_relay {
-                match (agent.as_mut().and_then(|agent| agent.unsettled.remove(number)), &queue) {
-                    (Some((receipt, _)), _) => receipts.push((receipt, settlement)),
+                match (agent.as_mut().and_then(|agent| agent.recall(number, id)), &queue) {
+                    (Some(passed), _) => receipts.push((passed.receipt, settlement)),
                     // It was delivered by an earlier home. Unless it has been dealt again, the ack still counts.
                     (None, Some(queue)) if settlement == Settlement::Ack => {
                         Browser::new(self.node).with_pages(queue, || queue.withdraw(id)).ok();
@@ -206,12 +236,12 @@ impl Steward<'_> {
 
     pub(super) fn ack_below(&mut self, key: Key, below: u64) {
         let Some(Agent { queue, unsettled, .. }) = self.agents.get_mut(&key) else { return };
-        let acks = std::iter::from_fn(|| unsettled.pop_below(below)).map(|(receipt, _)| (receipt, Settlement::Ack));
+        let acks = std::iter::from_fn(|| unsettled.pop_below(below)).map(|passed| (passed.receipt, Settlement::Ack));
         queue.run(|state, effects| state.settle(acks, self.node.clock.now(), effects));
     }
 
     pub(super) fn stop(&mut self, key: Key, attachment: u32, unsent_from: u64, unsubscribes: bool) {
-        let Some(agent) = self.agents.get_mut(&key) else { return };
+        let Some(agent) = self.agents.get_mut(&key).filter(|agent| agent.attachment <= attachment) else { return };
         agent.pause();
         agent.give_back(unsent_from, false);
         (agent.attachment, agent.next_number, agent.ahead) = (attachment, unsent_from, 0);
@@ -232,6 +262,16 @@ impl Steward<'_> {
         let mut agents: Vec<_> = self.agents.extract_if(|(of, _), _| *of == node).map(|(_, agent)| agent).collect();
         agents.iter_mut().for_each(Agent::pause);
         agents.iter_mut().for_each(|agent| agent.give_back(0, true));
-        agents.iter_mut().for_each(Agent::unsubscribe);
+        let now = self.node.clock.now();
+        for mut agent in agents {
+            match (agent.queue.home(), agent.consumer) {
+                // Its node may only have lost the link, and be back in a moment.
+                (Some(Home::Group(group)), Some(consumer)) if !agent.terms.is_getter => {
+                    agent.queue.run(|state, effects| state.lose(consumer, now, now + MOVING_TIME, effects));
+                    self.reign(group).into_iter().for_each(|reign| reign.note_deserted(&agent.queue, now));
+                }
+                _ => agent.unsubscribe(),
+            }
+        }
     }
 }

@@ -26,7 +26,7 @@ impl Steward<'_> {
             }
             self.note_progress(group, &machine);
             if let Payload::Proposal(proposal) = &entry.payload {
-                self.note_applied(group, &proposal.0.value, counts, &machine)?;
+                self.note_applied(group, &proposal.0.value, counts, &machine);
             }
         }
         drop(machine);
@@ -45,7 +45,7 @@ impl Steward<'_> {
             self.sweep_soon();
         } else if let Some(queue) = self.cluster.queues.get(&id).map(|queue| queue.clone()).filter(|_| !was_known)
             && let Some(Home::Group(group)) = queue.home()
-            && self.reign(group).is_some_and(|reign| reign.serving().is_some())
+            && self.reign(group).is_some_and(|reign| reign.runs_queues())
         {
             self.awaken(&queue, &self.cluster.group(group).machine.lock())?;
         }

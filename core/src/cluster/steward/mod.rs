@@ -4,6 +4,7 @@
 
 mod agent;
 mod applying;
+mod gathering;
 mod parcels;
 mod peers;
 mod reign;
@@ -58,7 +59,9 @@ pub(crate) struct Steward<'a> {
     reigns: Vec<Option<Reign>>,
     /// By the node and the id of their relay.
     agents: HashMap<(NodeId, Id), Agent>,
-    /// Parcels that wait for the definitions, by sender and group.
+    /// While consumers move in: the agents that are dealt nothing until all have.
+    postponed: Option<Vec<(NodeId, Id)>>,
+    /// Parcels that wait for the definitions or for the end of a gathering, by sender and group.
     early: BTreeMap<(NodeId, Option<GroupId>), VecDeque<Parcel>>,
 }
 
@@ -76,6 +79,7 @@ impl<'a> Steward<'a> {
             contact: Contact::default(),
             reigns: (0..GROUPS).map(|_| None).collect(),
             agents: HashMap::default(),
+            postponed: None,
             early: BTreeMap::new(),
         };
         let mut next_tick = 0;
@@ -92,7 +96,10 @@ impl<'a> Steward<'a> {
                 steward.keep_in_touch();
                 steward.tend_groups();
             }
-            (0..GROUPS).for_each(|group| steward.propose(group));
+            for group in 0..GROUPS {
+                steward.end_gathering(group);
+                steward.propose(group);
+            }
         }
     }
 
@@ -123,7 +130,9 @@ impl<'a> Steward<'a> {
 
     fn receive(&mut self, from: NodeId, arrived_at: Millis, frame: &[u8]) -> postcard::Result<()> {
         match postcard::take_from_bytes(frame)? {
-            (Frame::Parcel(envelope), requests) => self.accept(Parcel::open(from, envelope, requests)?),
+            (Frame::Parcel(envelope), requests) => {
+                self.accept(Parcel::open(from, envelope, requests, self.node.clock.now())?)
+            }
             (Frame::Reply { group, number, reply }, _) => {
                 self.cluster.take_reply(group.map_or(Home::Node(from), Home::Group), number, reply, self.node);
             }

@@ -2,7 +2,8 @@
 
 use super::Steward;
 use crate::catalog::Id;
-use crate::cluster::wire::{Answer, Envelope, Frame, Reply, Request};
+use crate::clock::Millis;
+use crate::cluster::wire::{Answer, Envelope, Frame, RESUMPTION, Reply, Request};
 use crate::cluster::{Link, NodeId};
 use crate::encoding;
 use crate::replica::{GroupId, HasEntries, Laden, Machine, Op, Taken};
@@ -13,11 +14,12 @@ pub(super) struct Parcel {
     from: NodeId,
     envelope: Envelope,
     requests: Vec<Request>,
+    opened_at: Millis,
 }
 
 impl Parcel {
-    pub fn open(from: NodeId, envelope: Envelope, requests: &[u8]) -> postcard::Result<Parcel> {
-        Ok(Parcel { from, envelope, requests: postcard::from_bytes::<Laden<_>>(requests)?.unpack() })
+    pub fn open(from: NodeId, envelope: Envelope, requests: &[u8], opened_at: Millis) -> postcard::Result<Parcel> {
+        Ok(Parcel { from, envelope, requests: postcard::from_bytes::<Laden<_>>(requests)?.unpack(), opened_at })
     }
 }
 
@@ -44,13 +46,14 @@ impl Drop for Owed {
 }
 
 impl Owed {
-    /// Sends the reply to a parcel that `machine` has just applied.
-    pub fn pay(mut self, machine: &Machine) {
+    /// Completes the reply to a parcel that `machine` has just applied.
+    pub fn applied(mut self, machine: &Machine) -> Owed {
         if let Some(queue) = self.state_of {
             let state = machine.queues.get(&queue).map(|replica| replica.state.clone());
             self.reply.answer = Answer::State(state.into_iter().flatten().collect());
         }
         (self.reply.index, self.is_due) = (machine.head.index(), true);
+        self
     }
 }
 
@@ -61,24 +64,49 @@ impl Wake for Owed {
 impl Steward<'_> {
     pub(super) fn accept(&mut self, parcel: Parcel) {
         let lane = (parcel.from, parcel.envelope.group.map(|(group, _)| group));
-        if self.early.contains_key(&lane) || parcel.envelope.definitions > self.cluster.definitions.get() {
+        let Envelope { group, number, .. } = parcel.envelope;
+        let is_gathering = |(group, since)| {
+            self.reign(group).is_some_and(|reign| reign.announced() == Some(since) && reign.gathering.is_some())
+        };
+        if number != RESUMPTION && group.is_some_and(is_gathering)
+            || self.early.contains_key(&lane)
+            || self.is_ahead(&parcel)
+        {
             self.early.entry(lane).or_default().push_back(parcel);
         } else {
             self.carry_out(parcel);
         }
     }
 
+    fn is_ahead(&self, parcel: &Parcel) -> bool {
+        parcel.envelope.definitions > self.cluster.definitions.get()
+    }
+
+    /// Since when it has known of definitions that it still lacks.
+    pub(super) fn behind_since(&self) -> Option<Millis> {
+        let first = self.early.values().filter_map(|lane| lane.front());
+        first.filter(|parcel| self.is_ahead(parcel)).map(|parcel| parcel.opened_at).min()
+    }
+
+    pub(super) fn has_early_resumption(&self, group: GroupId) -> bool {
+        let mut parcels = self.early.iter().filter(|((_, of), _)| *of == Some(group)).flat_map(|(_, lane)| lane);
+        parcels.any(|parcel| parcel.envelope.number == RESUMPTION && self.is_ahead(parcel))
+    }
+
     pub(super) fn take_early_parcels(&mut self) {
         std::mem::take(&mut self.early).into_values().flatten().for_each(|parcel| self.accept(parcel));
     }
 
-    fn carry_out(&mut self, Parcel { from, envelope, requests }: Parcel) {
+    fn carry_out(&mut self, Parcel { from, envelope, mut requests, .. }: Parcel) {
         let Some(link) = self.peers.get(&from).map(|peer| peer.link.clone()) else { return };
         let owed =
             Owed { from, envelope, reply: Reply::default(), state_of: None, link, is_due: envelope.group.is_none() };
         match envelope.group {
-            Some((group, reign)) if self.reign(group).and_then(|own| own.serving()) == Some(reign) => {
-                self.carry_out_in(group, requests, owed);
+            Some((group, reign)) if self.reign(group).and_then(|own| own.announced()) == Some(reign) => {
+                match requests.pop_if(|_| envelope.number == RESUMPTION) {
+                    Some(Request::Resume(consumers)) => self.resume(group, from, consumers),
+                    _ => self.carry_out_in(group, requests, owed),
+                }
             }
             // Its sender will hear of the new reign, and send it there.
             Some(_) => {}
@@ -91,8 +119,12 @@ impl Steward<'_> {
         for request in requests {
             owed = owed.and_then(|owed| self.serve_node(request, owed));
         }
-        // A backlog that outruns the disk holds its publishers back, wherever they are.
-        if let Some(owed) = owed.filter(|_| self.node.log.is_congested()) {
+        owed.into_iter().for_each(|owed| self.pay(owed));
+    }
+
+    /// A backlog that outruns the disk holds its publishers back, wherever they are.
+    pub(super) fn pay(&self, owed: Owed) {
+        if self.node.log.is_congested() {
             self.node.log.sync_to(self.node.log.end(), &Waker::from(Arc::new(owed)));
         }
     }

@@ -23,7 +23,7 @@ const CLAIMS_PER_PARCEL: usize = 4096;
 pub(super) struct Peer {
     pub link: Link,
     pulse: Pulse,
-    heard_at: Millis,
+    pub heard_at: Millis,
     /// This node has its queues, and the definitions that it had when the link came up.
     pub is_introduced: bool,
 }
@@ -84,7 +84,7 @@ impl Steward<'_> {
 
     /// Tells every node, this one too, what it serves.
     pub(super) fn pulse(&mut self) {
-        let reigns = (0..).zip(&self.reigns).filter_map(|(group, reign)| Some((group, reign.as_ref()?.serving()?)));
+        let reigns = (0..).zip(&self.reigns).filter_map(|(group, reign)| Some((group, reign.as_ref()?.announced()?)));
         let pulse = Pulse { reigns: reigns.collect(), shortage: self.node.pressure.shortage_at(Level::Short) };
         let frame = Frame::Pulse(pulse.clone());
         self.peers.keys().filter(|other| **other != self.me()).for_each(|other| self.send(*other, &frame));
@@ -105,11 +105,11 @@ impl Steward<'_> {
             let target = self.server_of(group);
             let name = |target: &Option<Target>| target.as_ref().map(|target| (target.node, target.reign));
             if name(&target) != name(&outlet.target()) {
-                let has_home = target.is_some();
-                outlet.aim(target);
-                if has_home {
-                    self.relays_to(outlet.home).iter().for_each(Relay::move_house);
+                if let Some(target) = &target {
+                    let consumers = self.relays_to(outlet.home).iter().filter_map(|relay| relay.move_house()).collect();
+                    self.cluster.send_ahead(outlet, Request::Resume(consumers), target, self.node);
                 }
+                outlet.aim(target);
             }
         }
         let others = self.peers.iter().filter(|(other, _)| **other != self.me());
@@ -141,7 +141,9 @@ impl Steward<'_> {
             .map(|(member, _)| heard_at(member))
             .collect();
         heard.sort_unstable_by(|a, b| b.cmp(a));
-        let in_touch_until = heard.get(heard.len() / 2).map_or(0, |at| at + SILENCE.as_millis() as Millis);
+        // A node that hears the others, but gets no definitions from their leader, is no better off.
+        let current_at = heard.get(heard.len() / 2).map(|at| self.behind_since().map_or(*at, |since| since.min(*at)));
+        let in_touch_until = current_at.map_or(0, |at| at + SILENCE.as_millis() as Millis);
         let was_in_doubt = cluster.in_touch_until.swap(in_touch_until, Relaxed) < now;
 
         let has_majority = in_touch_until >= now;
@@ -175,6 +177,9 @@ impl Steward<'_> {
             self.contact.without_leader[group] = ticks;
             is_settled &= ticks == 0 || ticks >= patience;
             if ticks >= patience && !outlet.is_shut() {
+                if !self.cluster.is_cut_off() {
+                    tracing::warn!(group, "a group has no leader, so work for it is refused");
+                }
                 self.cluster.shut(outlet, self.node);
                 self.relays_to(outlet.home).iter().for_each(|relay| relay.presence.evict(Eviction::NoMajority));
             }

@@ -1,9 +1,10 @@
 //! A spell in which this node runs a group's queues.
 //!
-//! They start as copies of the committed state and run ahead of it. Nothing that they did is answered or delivered
-//! until it is committed, so when the reign ends they are simply dropped.
+//! They start as copies of the committed state and run ahead of it. Nothing that they did is answered, delivered or
+//! forwarded until it is committed, so when the reign ends they are simply dropped.
 
 use super::Steward;
+use super::gathering::Gathering;
 use super::parcels::Owed;
 use crate::catalog::Id;
 use crate::clock::Millis;
@@ -18,13 +19,15 @@ use std::sync::Arc;
 /// While this many batches await their commit, the journal gathers the next.
 const MAX_IN_FLIGHT: usize = 2;
 /// How long consumers have to find a queue's new home, before it counts as unused.
-const MOVING_TIME: Millis = 5000;
+pub(super) const MOVING_TIME: Millis = 5000;
 const SWEEP_EVERY: Millis = 1000;
 
 pub(super) struct Reign {
     id: u64,
     propose: Box<dyn Fn(Proposal) + Send>,
     phase: Phase,
+    /// Until this has ended, its queues sleep.
+    pub gathering: Option<Gathering>,
     next_batch: u64,
     /// Runs ahead of the machine's.
     pub taken: BTreeMap<NodeId, Taken>,
@@ -33,9 +36,10 @@ pub(super) struct Reign {
     in_flight: VecDeque<Vec<Owed>>,
     /// Agents whose deliveries wait for a commit.
     pub awaiting: Vec<(NodeId, Id)>,
-    /// When to look for what has lost its definition, and for subscriptions that have lost their connection.
+    /// When to look for what has lost its definition.
     sweep_at: Option<Millis>,
-    moved_by: Option<Millis>,
+    /// Auto-delete queues that have lost their consumers through no wish of those, and how long they may stay unused.
+    deserted: VecDeque<(Millis, Id)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,8 +51,17 @@ enum Phase {
 }
 
 impl Reign {
-    pub fn serving(&self) -> Option<u64> {
+    /// The index at which it began, while it takes parcels.
+    pub fn announced(&self) -> Option<u64> {
         if let Phase::Serving(since) = self.phase { Some(since) } else { None }
+    }
+
+    pub fn runs_queues(&self) -> bool {
+        self.announced().is_some() && self.gathering.is_none()
+    }
+
+    pub fn note_deserted(&mut self, queue: &Queue, now: Millis) {
+        self.deserted.extend(queue.spec.auto_delete.then_some((now + MOVING_TIME, queue.id)));
     }
 
     fn send(&mut self, ops: Vec<Op>, definitions: u64) {
@@ -70,45 +83,64 @@ impl Steward<'_> {
 
     pub(super) fn lead(&mut self, group: GroupId, propose: Box<dyn Fn(Proposal) + Send>) {
         self.abdicate(group);
-        let (taken, owed, in_flight, awaiting, sweep_at, moved_by) = Default::default();
+        self.cluster.group(group).journal.lock().clear();
+        let (gathering, taken, owed, in_flight, awaiting, sweep_at, deserted) = Default::default();
         let (id, phase) = (random_id(), Phase::Starting);
-        let mut reign =
-            Reign { id, propose, phase, next_batch: 0, taken, owed, in_flight, awaiting, sweep_at, moved_by };
+        let mut reign = Reign {
+            id,
+            propose,
+            phase,
+            gathering,
+            next_batch: 0,
+            taken,
+            owed,
+            in_flight,
+            awaiting,
+            sweep_at,
+            deserted,
+        };
         reign.send(Vec::new(), 0);
         self.reigns[usize::from(group)] = Some(reign);
     }
 
     /// Call for each batch that is applied. `counts` is false for one that is void.
-    pub(super) fn note_applied(
-        &mut self,
-        group: GroupId,
-        batch: &Batch,
-        counts: bool,
-        machine: &Machine,
-    ) -> io::Result<()> {
-        let (index, now) = (machine.head.index(), self.node.clock.now());
-        let Some(reign) = self.reign(group) else { return Ok(()) };
+    pub(super) fn note_applied(&mut self, group: GroupId, batch: &Batch, counts: bool, machine: &Machine) {
+        let Some(reign) = self.reign(group) else { return };
         let is_own = batch.reign == reign.id;
         if is_own != counts && reign.phase != Phase::Starting {
-            self.abdicate(group);
-            return Ok(());
+            return self.abdicate(group);
         } else if !is_own {
-            return Ok(());
+            return;
         }
         let (owed, awaiting) = (reign.in_flight.pop_front().unwrap_or_default(), std::mem::take(&mut reign.awaiting));
         let is_over = reign.phase == Phase::Ending && reign.in_flight.is_empty();
         if reign.phase == Phase::Starting {
-            (reign.phase, reign.taken) = (Phase::Serving(index), machine.head.taken.clone());
-            (reign.sweep_at, reign.moved_by) = (Some(now), Some(now + MOVING_TIME));
-            self.queues_at(Home::Group(group)).iter().try_for_each(|queue| self.awaken(queue, machine))?;
+            (reign.phase, reign.taken) = (Phase::Serving(machine.head.index()), machine.head.taken.clone());
+            let gathering = Some(self.begin_gathering());
+            self.reign(group).expect("it has just begun").gathering = gathering;
             self.pulse();
         }
         awaiting.into_iter().for_each(|agent| self.send_committed(agent, Some(machine)));
-        owed.into_iter().for_each(|owed| owed.pay(machine));
+        owed.into_iter().for_each(|owed| self.pay(owed.applied(machine)));
+        let outboxes = std::mem::take(&mut *self.cluster.group(group).waiting_outboxes.lock());
+        outboxes
+            .into_iter()
+            .filter_map(|queue| self.queue(queue))
+            .for_each(|queue| self.node.agenda.forward_soon(queue));
         if is_over {
             self.abdicate(group);
         }
-        Ok(())
+    }
+
+    pub(super) fn take_office(&mut self, group: GroupId, machine: &Machine) -> io::Result<()> {
+        let (queues, now) = (self.queues_at(Home::Group(group)), self.node.clock.now());
+        if let Some(reign) = self.reign(group) {
+            reign.sweep_at = Some(now);
+            // Any other auto-delete queue may be waiting for its first consumer.
+            let subscribers = queues.iter().filter(|queue| queue.spec.role.is_subscriber());
+            subscribers.for_each(|queue| reign.note_deserted(queue, now));
+        }
+        queues.iter().try_for_each(|queue| self.awaken(queue, machine))
     }
 
     /// Starts a queue from what its group has committed.
@@ -125,7 +157,7 @@ impl Steward<'_> {
     }
 
     pub(super) fn propose(&mut self, group: GroupId) {
-        if self.reign(group).is_some_and(|reign| reign.serving().is_some() && reign.in_flight.len() < MAX_IN_FLIGHT) {
+        if self.reign(group).is_some_and(|reign| reign.runs_queues() && reign.in_flight.len() < MAX_IN_FLIGHT) {
             self.propose_journal(group);
         }
     }
@@ -148,7 +180,7 @@ impl Steward<'_> {
 
     pub(super) fn hand_over(&mut self, group: GroupId) {
         match self.reign(group) {
-            Some(reign) if reign.phase == Phase::Starting => self.abdicate(group),
+            Some(reign) if reign.phase == Phase::Starting || reign.gathering.is_some() => self.abdicate(group),
             Some(reign) if reign.phase != Phase::Ending => {
                 reign.phase = Phase::Ending;
                 self.agents_at(group).for_each(|(_, agent)| agent.retire());
@@ -164,7 +196,7 @@ impl Steward<'_> {
         if self.reigns[usize::from(group)].take().is_some() {
             self.agents.retain(|_, agent| agent.queue.home() != Some(Home::Group(group)));
             self.queues_at(Home::Group(group)).iter().for_each(|queue| queue.put_to_sleep(false));
-            self.cluster.group(group).journal.lock().clear();
+            self.early.retain(|(_, of), _| *of != Some(group));
             self.pulse();
         }
     }
@@ -181,23 +213,16 @@ impl Steward<'_> {
             let machine = group.machine.lock();
             let applied = machine.head.index();
             group.entries.lock().uncache(applied + 1, self.node.log.synced());
-            let Some(reign) = self.reign(group.id).filter(|reign| reign.serving().is_some()) else { continue };
-            let has_moved = reign.moved_by.take_if(|time| *time <= now).is_some();
-            // Until this node has the definitions that earlier leaders had, it can't tell new from gone.
-            if reign
-                .sweep_at
-                .take_if(|time| *time <= now && machine.head.definitions <= cluster.definitions.get())
-                .is_some()
-            {
+            let Some(reign) = self.reign(group.id).filter(|reign| reign.runs_queues()) else { continue };
+            let deserted: Vec<_> =
+                std::iter::from_fn(|| reign.deserted.pop_front_if(|(time, _)| *time <= now)).collect();
+            if reign.sweep_at.take_if(|time| *time <= now).is_some() {
                 let queues = machine.queues.keys().filter(|id| !cluster.queues.contains_key(id));
                 let vhosts = machine.retained.keys().filter(|id| self.broker.vhost_by_id(**id).is_none());
                 queues.chain(vhosts).for_each(|id| cluster.journal(group.id, Op::Forget(*id)));
             }
-            if has_moved {
-                let is_left_over = |queue: &Arc<Queue>| {
-                    queue.spec.role.is_subscriber() && queue.spec.auto_delete && queue.read(State::is_unused)
-                };
-                for queue in self.queues_at(Home::Group(group.id)).into_iter().filter(is_left_over) {
+            for queue in deserted.into_iter().filter_map(|(_, queue)| self.queue(queue)) {
+                if queue.read(State::is_unused) {
                     queue.run(State::delete);
                     queue.vhost.reap(&queue);
                 }

@@ -111,13 +111,17 @@ impl Steward<'_> {
         match request {
             Request::Notice(notice) => {
                 if self.broker.heed(from, notice) {
-                    cluster.spread_before(owed, self.node);
+                    cluster.spread_before(owed, &[], self.node);
                     return None;
                 }
             }
             Request::Delete(..) => {
                 self.serve(request, &mut owed);
-                cluster.spread_before(owed, self.node);
+                cluster.spread_before(owed, &[], self.node);
+                return None;
+            }
+            Request::Spread(asked) => {
+                cluster.spread_before(owed, &asked, self.node);
                 return None;
             }
             Request::Introduced => self.peers.get_mut(&from).into_iter().for_each(|peer| peer.is_introduced = true),

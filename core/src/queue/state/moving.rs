@@ -3,7 +3,7 @@
 use super::{State, Unsettled};
 use crate::MessageId;
 use crate::clock::{Millis, NEVER};
-use crate::queue::consumers::ConsumerKey;
+use crate::queue::consumers::{ConsumerKey, Standing};
 use crate::queue::effects::{Change, Effects};
 use crate::queue::entry::{Entry, deadline_after};
 
@@ -15,6 +15,13 @@ impl State {
     /// Keeps it from expiring before `time`.
     pub fn spare_until(&mut self, time: Millis) {
         self.unused_since = self.unused_since.max(time.saturating_sub(self.rules.expires.unwrap_or(time)));
+    }
+
+    /// Ends the subscription of a paused consumer that may come back, so the queue stays at least until `spared_until`.
+    pub fn lose(&mut self, key: ConsumerKey, now: Millis, spared_until: Millis, effects: &mut Effects) {
+        self.consumers.end(key, Standing::Left);
+        self.touch(now, effects);
+        self.spare_until(spared_until);
     }
 
     /// The changes that mark what is unsettled as delivered before.

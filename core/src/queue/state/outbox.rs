@@ -31,11 +31,11 @@ impl State {
         self.rare.as_ref().is_some_and(|rare| !rare.outbox.is_empty() || !rare.outgoing.entries().is_empty())
     }
 
-    /// Lends out the front of the outbox. Unless that is nothing, [`State::forwarded`] must follow.
-    pub fn begin_forwarding(&mut self) -> Vec<(Message, Fate)> {
+    /// Lends out the front of the outbox, below a sequence. Unless that is nothing, [`State::forwarded`] must follow.
+    pub fn begin_forwarding(&mut self, below: u64) -> Vec<(Message, Fate)> {
         let Some(rare) = self.rare.as_mut().filter(|rare| !rare.is_forwarding) else { return Vec::new() };
-        let front: Vec<_> =
-            rare.outgoing.entries().iter().map_while(|entry| entry.message.clone().zip(entry.fate)).collect();
+        let entries = rare.outgoing.entries().iter().take_while(|entry| entry.sequence < below);
+        let front: Vec<_> = entries.map_while(|entry| entry.message.clone().zip(entry.fate)).collect();
         rare.is_forwarding = !front.is_empty();
         front
     }

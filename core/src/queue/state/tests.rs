@@ -139,7 +139,7 @@ impl Bench {
                     self.state.messages_loaded(taker, read, now, &mut effects);
                 }
                 None => {
-                    let letters = self.state.begin_forwarding();
+                    let letters = self.state.begin_forwarding(u64::MAX);
                     if letters.is_empty() {
                         return result;
                     }

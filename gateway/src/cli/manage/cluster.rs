@@ -4,10 +4,15 @@ use super::Api;
 use super::view::{Column, each, text};
 use crate::cli::output;
 use crate::config::node_address;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use std::time::Duration;
+use tokio::time::timeout;
 
 const NODES: &[Column] = &[("ADDRESS", "address"), ("ID", "id"), ("STATE", "state"), ("LEADS", "leads")];
+
+/// A node that runs answers for itself at once.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -28,7 +33,10 @@ pub enum Action {
 
 pub async fn run(api: &Api, action: Option<Action>) -> Result<()> {
     match action.unwrap_or(Action::Status) {
-        Action::Status => show(api, &api.at(&["cluster"]).get().await?),
+        Action::Status => {
+            let hint = "the node does not answer, as while it waits for a cluster: its log says what it waits for";
+            show(api, &timeout(PATIENCE, api.at(&["cluster"]).get()).await.ok().context(hint)??)
+        }
         Action::Add { address } => {
             api.at(&["cluster", "nodes", &address]).put(json!({})).await?;
             api.show_done(format!("{address} is a member. `trivium cluster status` shows when it has caught up."))
@@ -47,11 +55,13 @@ fn show(api: &Api, status: &Value) -> Result<()> {
     let own = each(&status["nodes"]).find(|node| node["id"] == status["node"]);
     let majority = if status["has_majority"] == true { "yes" } else { "NO: this node refuses durable work" };
     let led = each(&status["groups"]).filter(|group| !group["leader"].is_null()).count();
+    let all = each(&status["groups"]).count();
+    let warning = if led < all { "; the others are OUT OF REACH" } else { "" };
     let lines = [
         ("cluster", text(&status["cluster"])),
         ("seen from", text(own.map_or(&status["node"], |node| &node["address"]))),
         ("majority", majority.into()),
-        ("groups", format!("{led} of {} have a leader", each(&status["groups"]).count())),
+        ("groups", format!("{led} of {all} have a leader{warning}")),
     ];
     output::print_table(lines.map(|(name, value)| vec![name.into(), value]))?;
     output::print("\n")?;

@@ -47,9 +47,9 @@ fn describe_node(node: &Value) -> Vec<(&'static str, String)> {
     let uptime = humantime::format_duration(Duration::from_secs(number("uptime") / 1000));
     vec![
         ("node", format!("{}, up {uptime}", text(&node["name"]))),
-        ("memory", format!("{} of {}{}", size("mem_used"), size("mem_limit"), alarm("mem_alarm"))),
+        ("  memory", format!("{} of {}{}", size("mem_used"), size("mem_limit"), alarm("mem_alarm"))),
         (
-            "disk",
+            "  disk",
             format!(
                 "{} free, of which {} is kept{}",
                 size("disk_free"),
