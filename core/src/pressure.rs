@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed, Ord
 /// While all queues together hold less, nothing goes to disk to save memory.
 pub(crate) const COMFORTABLE: usize = 2 << 20;
 /// What they may hold at most, if the memory limit allows it.
-const BUDGET: u64 = 64 << 20;
+const BUDGET: u64 = 128 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Level {

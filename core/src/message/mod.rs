@@ -53,6 +53,8 @@ pub struct Draft<'a> {
     pub format: FormatId,
     pub properties: &'a [u8],
     pub body: &'a [u8],
+    /// The allocation that `body` fills, if it has one to itself. The message then shares it.
+    pub own_body: Option<&'a OwnBody>,
     /// Whether [`is_directive`] holds for one of its headers. Only then does the core read them.
     pub has_directives: bool,
     /// Whether the protocol's own field for a reply address is known to be absent, which spares a permission check.
@@ -60,6 +62,8 @@ pub struct Draft<'a> {
     /// Milliseconds to hold it back, for protocols that can ask for that outside the headers.
     pub delay: Option<u64>,
 }
+
+pub type OwnBody = std::sync::Arc<Vec<u8>>;
 
 /// RabbitMQ's header for a reply address on the topic exchange.
 pub const REPLY_TOPIC_HEADER: &str = "x-reply-to-topic";
@@ -71,12 +75,13 @@ pub fn is_directive(name: &[u8]) -> bool {
         || name == REPLY_TOPIC_HEADER.as_bytes()
 }
 
-/// One immutable allocation, shared by every queue that holds it.
+/// One immutable allocation, shared by every queue that holds it. A body that came in pieces stays where it was joined.
 #[derive(Clone)]
 pub struct Message(ThinArc<Head, u8>);
 
 /// The bytes after the head are the exchange, the key, the annotations, the properties and the body.
 struct Head {
+    own_body: Option<OwnBody>,
     /// Where the log last took a copy, so that many queues share one. Zero before that.
     stored_at: AtomicU64,
     published_at: Millis,
@@ -106,9 +111,11 @@ impl Message {
         let key_end = exchange.len() + key.len();
         let properties_end = key_end + annotations.len() + draft.properties.len();
         let ends = [exchange.len() as u32, key_end as u32, (key_end + annotations.len()) as u32, properties_end as u32];
-        let length = properties_end + draft.body.len();
+        let own_body = draft.own_body.filter(|own| std::ptr::eq(own.as_slice(), draft.body)).cloned();
+        let body = if own_body.is_some() { &[] } else { draft.body };
+        let length = properties_end + body.len();
         let (stored_at, ttl, format) = (AtomicU64::new(0), ttl.unwrap_or(u64::MAX), draft.format);
-        let head = Head { stored_at, published_at, ttl, ends, format, persistent, qos, retain, priority };
+        let head = Head { own_body, stored_at, published_at, ttl, ends, format, persistent, qos, retain, priority };
         let mut shared = Arc::from_header_and_iter(HeaderWithLength::new(head, length), iter::repeat_n(0, length));
         let mut rest = &mut Arc::get_mut(&mut shared).expect("a new allocation has one owner").slice;
         let mut append = |part: &[u8]| {
@@ -120,7 +127,7 @@ impl Message {
         append(key);
         append(annotations);
         append(draft.properties);
-        append(draft.body);
+        append(body);
         Message(Arc::into_thin(shared))
     }
 
@@ -154,7 +161,16 @@ impl Message {
 
     #[inline]
     pub fn body(&self) -> &[u8] {
-        &self.0.slice[self.head().ends[3] as usize..]
+        match &self.head().own_body {
+            Some(own) => own,
+            None => &self.0.slice[self.head().ends[3] as usize..],
+        }
+    }
+
+    /// What follows the parts that lie behind the head.
+    #[inline]
+    fn remainder(&self) -> &[u8] {
+        self.head().own_body.as_ref().map_or(&[], |own| own)
     }
 
     #[inline]
@@ -183,7 +199,7 @@ impl Message {
     /// The bytes of all its parts.
     #[inline]
     pub(crate) fn size(&self) -> usize {
-        self.0.slice.len()
+        self.0.slice.len() + self.remainder().len()
     }
 
     /// Whether anything else holds it.
@@ -192,8 +208,8 @@ impl Message {
     }
 
     pub(crate) fn as_draft(&self) -> Draft<'_> {
-        let (format, properties) = (self.head().format, self.part(3));
-        Draft { label: self.label(), format, properties, body: self.body(), ..Draft::default() }
+        let (format, properties, own_body) = (self.head().format, self.part(3), self.head().own_body.as_ref());
+        Draft { label: self.label(), format, properties, body: self.body(), own_body, ..Draft::default() }
     }
 
     pub(crate) fn annotations(&self) -> Option<Annotations> {

@@ -29,6 +29,7 @@ impl Message {
     pub(crate) fn write_stored(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.stored_head());
         out.extend_from_slice(&self.0.slice);
+        out.extend_from_slice(self.remainder());
     }
 
     #[inline]
@@ -45,17 +46,18 @@ impl Message {
 
     pub(crate) fn read_stored(stored: &[u8], position: u64) -> Option<Message> {
         let (head, parts) = stored.split_at_checked(HEAD_SIZE)?;
-        Message::from_stored(head, parts, position)
+        Message::from_stored(head, parts, &[], position)
     }
 
     #[inline]
-    fn from_stored(head: &[u8], parts: &[u8], position: u64) -> Option<Message> {
+    fn from_stored(head: &[u8], parts: &[u8], remainder: &[u8], position: u64) -> Option<Message> {
         let (&[format, flags, qos, priority], rest) = head.split_first_chunk()?;
         let (published_at, rest) = rest.split_first_chunk()?;
         let (ttl, rest) = rest.split_first_chunk()?;
         let ends = rest.first_chunk::<16>()?;
         let ends: [u32; 4] = std::array::from_fn(|index| u32::from_le_bytes(ends.as_chunks().0[index]));
         let head = Head {
+            own_body: (!remainder.is_empty()).then(|| remainder.to_vec().into()),
             stored_at: AtomicU64::new(position),
             published_at: u64::from_le_bytes(*published_at),
             ttl: u64::from_le_bytes(*ttl),
@@ -74,13 +76,14 @@ impl Message {
 /// Between nodes it travels in the same form.
 impl Serialize for Message {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        (Bytes::new(&self.stored_head()), Bytes::new(&self.0.slice)).serialize(out)
+        (Bytes::new(&self.stored_head()), Bytes::new(&self.0.slice), Bytes::new(self.remainder())).serialize(out)
     }
 }
 
 impl<'de> Deserialize<'de> for Message {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Message, D::Error> {
-        let (head, parts) = <(&[u8], &[u8])>::deserialize(input)?;
-        Message::from_stored(head, parts, 0).ok_or_else(|| serde::de::Error::custom("a message is malformed"))
+        let (head, parts, remainder) = <(&[u8], &[u8], &[u8])>::deserialize(input)?;
+        Message::from_stored(head, parts, remainder, 0)
+            .ok_or_else(|| serde::de::Error::custom("a message is malformed"))
     }
 }

@@ -10,7 +10,7 @@ use tokio::net::{TcpListener, TcpStream};
 #[tokio::test]
 async fn the_wire_shows_neither_the_secret_nor_messages() {
     let mut cluster = Cluster::start_proxied(3).await;
-    let (queue, body) = (cluster.queue_led_by(1, "confidential").await, "for your eyes only ".repeat(5000));
+    let (queue, body) = (cluster.queue_led_by(1, "confidential").await, "for your eyes only ".repeat(10_000));
     let (sender, receiver) = (Amqp::connect(cluster.node(0)).await, Amqp::connect(cluster.node(2)).await);
     sender.queue(&queue, table! {}).await;
     sender.publish_with("", &queue, &body, persistent()).await;

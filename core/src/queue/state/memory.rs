@@ -12,6 +12,8 @@ use crate::{Message, QueueRole};
 
 /// The messages that a queue keeps while its consumers keep up, and likewise those that they have yet to settle.
 const FLOWING_BYTES: usize = 8 << 20;
+/// So few messages are no backlog, however large they are.
+const FEW: usize = 16;
 const FLOWING_ENTRIES: usize = 64 * PAGE_ENTRIES;
 /// The messages that it keeps when nobody will want them soon.
 const WAITING_BYTES: usize = 256 << 10;
@@ -46,7 +48,9 @@ impl State {
         if let Some(rare) = &mut self.rare {
             spill_backlog(&mut rare.outbox, true, squeeze, pager);
         }
-        if self.aside_resident > if squeeze >= Squeeze::All { 0 } else { FLOWING_BYTES } {
+        if self.aside_resident
+            > if squeeze >= Squeeze::All { 0 } else { flowing_bytes(self.unsettled.len() + self.held_count()) }
+        {
             let unsettled = self.unsettled.values_mut().rev().map(|unsettled| &mut unsettled.entry);
             let held = self.rare.iter_mut().flat_map(|rare| rare.held.values_mut().rev());
             page::evict(unsettled.chain(held), &mut self.aside_resident, pager);
@@ -106,10 +110,16 @@ impl State {
     }
 }
 
+fn flowing_bytes(messages: usize) -> usize {
+    if messages <= FEW { usize::MAX } else { FLOWING_BYTES }
+}
+
 pub(super) fn spill_backlog(backlog: &mut Backlog, has_takers: bool, squeeze: Squeeze, pager: &mut dyn Pager) {
     let is_flowing = has_takers && !backlog.is_paged();
     let (bytes, entries, least_entries) = match squeeze {
-        Squeeze::None | Squeeze::Waiting if is_flowing => (FLOWING_BYTES, FLOWING_ENTRIES, PAGE_ENTRIES),
+        Squeeze::None | Squeeze::Waiting if is_flowing => {
+            (flowing_bytes(backlog.tally().count as usize), FLOWING_ENTRIES, PAGE_ENTRIES)
+        }
         Squeeze::None => (WAITING_BYTES, 2 * PAGE_ENTRIES, PAGE_ENTRIES),
         Squeeze::Waiting | Squeeze::All => (0, 0, 16),
         Squeeze::Idle => (0, 0, 4),

@@ -316,3 +316,16 @@ proptest! {
         prop_assert_eq!(bench.state.resident(), 0);
     }
 }
+
+#[test]
+fn a_few_large_messages_stay_in_memory_while_a_consumer_is_at_work() {
+    let (mut state, mut shelf) = (State::new(Nature::default(), Rules::default().shared(), 0), Shelf::default());
+    let (terms, effects) = (Terms { prefetch: 1, ..Terms::default() }, &mut Effects::default());
+    state.subscribe(terms, Default::default(), Waker::noop().clone(), 0, effects).unwrap();
+    let message = Message::new(&Draft { body: &vec![0; 4 << 20], ..Draft::default() }, 0);
+    for (count, spills) in [(16, false), (2, true)] {
+        state.enqueue(&mut vec![Entry::new(message.clone(), 0); count], None, 0, effects);
+        state.spill(Squeeze::Waiting, &mut shelf);
+        assert_eq!(!shelf.0.is_empty(), spills);
+    }
+}

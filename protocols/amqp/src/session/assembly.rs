@@ -3,7 +3,7 @@
 use super::exception::{Code, Result};
 use crate::codec::{ContentHeader, Frame, FrameKind, Publish};
 use std::collections::BTreeMap;
-use trivium_core::Client;
+use trivium_core::{Client, OwnBody};
 
 /// The bytes that a connection's unfinished publishes may hold together, unless one message may be larger.
 const MAX_UNFINISHED: usize = 256 * 1024 * 1024;
@@ -14,6 +14,7 @@ const TRUSTED_FACTOR: u64 = 16;
 pub struct Content<'a> {
     pub properties: &'a [u8],
     pub body: &'a [u8],
+    pub own_body: Option<&'a OwnBody>,
 }
 
 /// What follows a `basic.publish` in the input.
@@ -46,7 +47,7 @@ pub fn look_ahead(input: &[u8], channel: u16, frame_max: u32) -> Lookahead<'_> {
         if body.len() as u64 != body_size {
             return Err(Lookahead::Scattered);
         }
-        Ok(Lookahead::Whole(Content { properties, body }, rest))
+        Ok(Lookahead::Whole(Content { properties, body, own_body: None }, rest))
     };
     whole().unwrap_or_else(|other| other)
 }
@@ -69,8 +70,12 @@ pub struct Assembly {
 }
 
 impl Assembly {
-    pub fn parts(&self) -> Result<(Publish<'_>, Content<'_>)> {
-        Ok((Publish::parse(&self.arguments)?, Content { properties: &self.properties, body: &self.body }))
+    pub fn finish(self, publish: impl FnOnce(Publish<'_>, Content<'_>) -> Result) -> Result {
+        let body = OwnBody::new(self.body);
+        publish(
+            Publish::parse(&self.arguments)?,
+            Content { properties: &self.properties, body: &body, own_body: Some(&body) },
+        )
     }
 }
 

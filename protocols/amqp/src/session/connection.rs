@@ -203,8 +203,7 @@ impl Connection {
     fn handle_content(&mut self, frame: Frame<'_>, output: &mut Output) -> Result {
         let Some(channel) = self.channels.get_for_use(frame.channel) else { return self.drop_frame(frame.channel) };
         if let Some(assembly) = self.assemblies.add(frame, &self.link.client)? {
-            let (publish, content) = assembly.parts()?;
-            channel.publish(publish, content, &self.link, output)?;
+            assembly.finish(|publish, content| channel.publish(publish, content, &self.link, output))?;
         }
         Ok(())
     }

@@ -51,6 +51,7 @@ impl<'a> Stored<'a> {
             format: if self.block.is_empty() { FormatId::NONE } else { FORMAT_ID },
             properties: self.block,
             body,
+            own_body: None,
             has_directives: self.has_directives,
             lacks_reply_field: !self.has_response_topic,
             delay: None,

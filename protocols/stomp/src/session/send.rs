@@ -42,6 +42,7 @@ impl Link {
             format: if batch.stored.is_empty() { FormatId::NONE } else { FORMAT_ID },
             properties: &batch.stored,
             body: frame.body,
+            own_body: None,
             has_directives: envelope.has_directives,
             lacks_reply_field: envelope.reply_to.is_none(),
             delay: None,

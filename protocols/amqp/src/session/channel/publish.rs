@@ -45,8 +45,16 @@ impl Channel {
         } else {
             (FORMAT_ID, content.properties)
         };
-        let draft =
-            Draft { label, format, properties, body: content.body, has_directives, lacks_reply_field, delay: None };
+        let draft = Draft {
+            label,
+            format,
+            properties,
+            body: content.body,
+            own_body: content.own_body,
+            has_directives,
+            lacks_reply_field,
+            delay: None,
+        };
         self.submit(&draft, publish.mandatory, link, output)
     }
 
