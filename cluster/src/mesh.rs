@@ -4,9 +4,12 @@ use crate::link::{self, Endpoint, Hello, Kind, Outbox, Refusal, Stream};
 use crate::raft::{self, Answer, Call, Raft, Transfers};
 use crate::status::{Report, name_of};
 use crate::{AFTER_REFUSAL, Error, TICK};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::future::ready;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -14,7 +17,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::sleep;
-use trivium_core::cluster::{Link, Member, NodeId};
+use trivium_core::cluster::{Link, Member, NodeId, Seat};
 use trivium_core::replica::{GROUPS, GroupId};
 
 pub struct Mesh {
@@ -132,10 +135,14 @@ impl Mesh {
     /// Those of the other members, and of former ones that a group still counts on.
     fn addresses(&self) -> BTreeSet<String> {
         let roster = self.member.roster();
-        let is_unknown = |address: &&String| roster.values().all(|seat| seat.address != **address);
+
         let needed =
             roster.iter().filter(|(node, seat)| **node != self.me && (!seat.is_former || self.is_in_a_group(**node)));
-        needed.map(|(_, seat)| &seat.address).chain(self.peers.iter().filter(is_unknown)).cloned().collect()
+        needed.map(|(_, seat)| &seat.address).chain(self.unseated_peers(&roster)).cloned().collect()
+    }
+
+    fn unseated_peers(&self, roster: &BTreeMap<NodeId, Seat>) -> impl Iterator<Item = &String> {
+        self.peers.iter().filter(|address| roster.values().all(|seat| seat.address != **address))
     }
 
     async fn keep_dialling(self: Arc<Self>, address: String) {
@@ -161,12 +168,15 @@ impl Mesh {
         }
     }
 
-    /// Only the process at a member's address is that member, or a copy of its data could vote in its name.
+    /// Only a process at an address that this node was given is a member, or a copy of its data could vote in its name.
     async fn welcome(self: Arc<Self>, hello: Hello, stream: Stream) {
         let mut is_kept = hello.node < self.me && hello.cluster.is_some();
-        if let Some(seat) = self.member.roster().remove(&hello.node).filter(|_| is_kept) {
-            let found = self.endpoint.dial(&seat.address, self.hello()).await;
-            is_kept = found.is_ok_and(|(found, _)| found.run() == hello.run());
+        let roster = self.member.roster();
+        if let Some(seat) = roster.get(&hello.node).filter(|_| is_kept) {
+            let addresses = self.unseated_peers(&roster).chain([&seat.address]);
+            let calls: FuturesUnordered<_> =
+                addresses.map(|address| self.endpoint.dial(address, self.hello())).collect();
+            is_kept = calls.any(|found| ready(found.is_ok_and(|(found, _)| found.run() == hello.run()))).await;
         }
         self.meet(is_kept, hello, stream);
     }

@@ -20,6 +20,13 @@ pub(super) struct Gathering {
     consumers: Vec<(Precedence, NodeId, Attach)>,
 }
 
+impl Gathering {
+    pub fn forget(&mut self, node: NodeId) {
+        self.awaited.retain(|other| *other != node);
+        self.consumers.retain(|(_, from, _)| *from != node);
+    }
+}
+
 impl Steward<'_> {
     pub(super) fn begin_gathering(&self) -> Gathering {
         let now = self.node.clock.now();
@@ -48,7 +55,7 @@ impl Steward<'_> {
         };
         let (cluster, now) = (self.cluster, self.node.clock.now());
         let machine = cluster.group(group).machine.lock();
-        if now < *until && awaited.iter().any(|node| self.peers.contains_key(node))
+        if now < *until && !awaited.is_empty()
             || machine.head.definitions > cluster.definitions.get()
             || self.has_early_resumption(group)
         {
@@ -68,7 +75,6 @@ impl Steward<'_> {
 
     /// Deals them nothing until all are back and `meanwhile` has run.
     fn take_over(&mut self, mut consumers: Vec<(Precedence, NodeId, Attach)>, meanwhile: impl FnOnce(&mut Self)) {
-        consumers.retain(|(_, from, _)| self.peers.contains_key(from));
         consumers.sort_by_key(|(precedence, ..)| *precedence);
         let outer = self.postponed.replace(Vec::new());
         for (_, from, attach) in consumers {

@@ -67,6 +67,11 @@ impl Steward<'_> {
         }
         let home = Home::Node(other);
         self.early.retain(|(from, _), _| *from != other);
+        self.reigns
+            .iter_mut()
+            .flatten()
+            .flat_map(|reign| &mut reign.gathering)
+            .for_each(|gathering| gathering.forget(other));
         self.dismiss_agents_of(other);
         self.queues_at(home).iter().for_each(|queue| queue.vhost.drop_queue(queue));
         self.relays_to(home).iter().for_each(|relay| relay.cancel(CancelReason::QueueDeleted));
