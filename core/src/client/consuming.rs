@@ -71,7 +71,8 @@ impl Channel {
         }
         let id = self.subscriptions.vacant_key() as u32;
         let (waker, now) = (self.inbox.waker_for(id), self.now());
-        let limited = Terms { prefetch: stricter(terms.prefetch, self.shared_prefetch), ..terms };
+        let is_owner = queue.spec.role == QueueRole::Session && self.connection.principal().client_id.get().is_some();
+        let limited = Terms { prefetch: stricter(terms.prefetch, self.shared_prefetch), is_owner, ..terms };
         let origin = Origin {
             connection: self.connection.presence.id,
             channel: self.inbox.facts.lock().number,

@@ -135,7 +135,7 @@ pub enum CancelReason {
     Backlog(u64),
     #[error("delivery acknowledgement timed out after {0} ms")]
     AckTimeout(u64),
-    #[error("its queue moved to another node, where an exclusive consumer was in the way")]
+    #[error("another consumer took its place while their nodes were out of touch")]
     Displaced,
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct Terms {
     pub timeout: u64,
     /// The client does not ack, but its node does as it passes a delivery on.
     pub is_acked_by_relay: bool,
+    /// The client whose session the queue is. Only nodes that have lost touch can bring two of them together.
+    pub is_owner: bool,
 }
 
 /// Whose a consumer is, for operators.

@@ -3,6 +3,7 @@
 use super::amqp_on_each;
 use crate::clients::amqp::{Amqp, DeliveryExt, persistent, table};
 use crate::clients::http::Http;
+use crate::clients::mqtt::{Hello, Mqtt};
 use crate::harness::{Cluster, eventually};
 use lapin::options::{QueueDeclareOptions, QueueDeleteOptions};
 use serde_json::json;
@@ -68,6 +69,26 @@ async fn one_broken_link_loses_no_binding_and_no_auto_delete_queue() {
     cluster.settle().await;
     cluster.kill(apart);
     eventually("it goes once its consumer is gone for good", async || !near.has_queue(&fleeting).await).await;
+}
+
+#[tokio::test]
+async fn a_session_has_one_connection_even_on_two_nodes_with_no_link() {
+    let mut cluster = Cluster::start_proxied(3).await;
+    let home = cluster.leader_of("mqtt-subscription-deviceqos1").await;
+    let ([first, second], hello) = ([1, 2].map(|step| (home + step) % 3), Hello::persistent("device"));
+    let (mut old, mut sender) = (hello.connect(cluster.node(first)).await, Mqtt::connect(cluster.node(home)).await);
+    old.subscribe("orders", 1).await;
+    sender.publish("orders", 1, "a").await;
+    old.unacked().await;
+
+    cluster.cut(first, second);
+    cluster.cut(second, first);
+    let mut new = hello.connect(cluster.node(second)).await;
+    for order in ["b", "c"] {
+        sender.publish("orders", 1, order).await;
+    }
+    assert_eq!(new.texts(3).await, ["a", "b", "c"]);
+    assert_eq!(old.closing_reason().await, 0x8E);
 }
 
 #[tokio::test]

@@ -50,6 +50,10 @@ impl Wake for Doorbell {
 }
 
 impl Agent {
+    pub fn line_up(&self) {
+        self.consumer.filter(|_| self.takes_more).inspect(|key| _ = self.queue.run(|state, _| state.line_up(*key)));
+    }
+
     /// Its queue is about to move. Only what it has taken already is still sent.
     pub fn retire(&mut self) {
         (self.consumer, self.takes_more) = (None, false);
@@ -94,7 +98,8 @@ impl Steward<'_> {
         self.agents.iter_mut().filter(move |(_, agent)| agent.queue.home() == Some(Home::Group(group)))
     }
 
-    pub(super) fn attach(&mut self, from: NodeId, attach: Attach) -> Answer {
+    /// Of two connections to one session, one that `is_new` goes before one that only comes back.
+    pub(super) fn attach(&mut self, from: NodeId, attach: Attach, is_new: bool) -> Answer {
         let Attach { relay, attachment, queue, terms, origin, held, next_number } = attach;
         let (key, now) = ((from, relay), self.node.clock.now());
         let Some(queue) = self.queue(queue) else { return Answer::Gone };
@@ -114,6 +119,11 @@ impl Steward<'_> {
         }
         let waker = Arc::new(Doorbell(key, self.cluster.events.clone())).into();
         let (adopted, _) = queue.run(|state, effects| {
+            match state.owner().filter(|_| terms.is_owner && earlier.is_none()) {
+                Some(rival) if is_new => state.displace(rival, now, effects),
+                Some(_) => return Err(Refusal::InExclusiveUse),
+                None => {}
+            }
             let consumer = earlier.map_or_else(|| state.enrol(terms, origin, waker), Ok)?;
             let receipts = state.reclaim(consumer, held.iter().map(|(_, id)| *id), now);
             state.pause(consumer);

@@ -4,6 +4,7 @@
 //! Those parcels also wait for the definitions that their senders know, so no queue wakes up under outdated rules.
 
 use super::Steward;
+use super::agent::Agent;
 use crate::CancelReason;
 use crate::clock::Millis;
 use crate::cluster::NodeId;
@@ -79,7 +80,7 @@ impl Steward<'_> {
         let outer = self.postponed.replace(Vec::new());
         for (_, from, attach) in consumers {
             let (relay, attachment) = (attach.relay, attach.attachment);
-            let cancelled = match self.attach(from, attach) {
+            let cancelled = match self.attach(from, attach, false) {
                 Answer::Done => continue,
                 Answer::InUse => Some(CancelReason::Displaced),
                 _ => Some(CancelReason::QueueDeleted),
@@ -89,6 +90,11 @@ impl Steward<'_> {
             self.send(from, &Frame::Deliveries(refusal));
         }
         meanwhile(self);
-        std::mem::replace(&mut self.postponed, outer).into_iter().flatten().for_each(|agent| self.start_dealing(agent));
+        let agents = std::mem::replace(&mut self.postponed, outer).unwrap_or_default();
+        if self.postponed.is_none() {
+            // All of them first, or the first would get what is due to one of higher priority.
+            agents.iter().filter_map(|key| self.agents.get(key)).for_each(Agent::line_up);
+        }
+        agents.into_iter().for_each(|key| self.start_dealing(key));
     }
 }

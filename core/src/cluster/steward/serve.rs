@@ -66,7 +66,7 @@ impl Steward<'_> {
             }
             Request::State(queue) => owed.state_of = Some(queue),
 
-            Request::Attach(attach) => owed.reply.answer = self.attach(from, *attach),
+            Request::Attach(attach) => owed.reply.answer = self.attach(from, *attach, true),
             Request::Credit { relay, prefetch } => self.grant_credit((from, relay), prefetch),
             Request::Settle { queue, settlements } => self.settle(from, queue, settlements),
             Request::Sent { relay, below } => self.ack_below((from, relay), below),

@@ -1,11 +1,11 @@
 //! What a queue does when it, or one of its consumers, moves between the nodes of a cluster.
 
 use super::{State, Unsettled};
-use crate::MessageId;
 use crate::clock::{Millis, NEVER};
 use crate::queue::consumers::{ConsumerKey, Standing};
 use crate::queue::effects::{Change, Effects};
 use crate::queue::entry::{Entry, deadline_after};
+use crate::{CancelReason, MessageId};
 
 impl State {
     pub fn is_unused(&self) -> bool {
@@ -24,6 +24,24 @@ impl State {
         self.spare_until(spared_until);
     }
 
+    /// Gives a paused consumer its turn back, and deals nothing yet.
+    pub fn line_up(&mut self, key: ConsumerKey) {
+        self.consumers.all[key].is_paused = false;
+        self.consumers.review(key);
+    }
+
+    pub fn owner(&self) -> Option<ConsumerKey> {
+        self.consumers.subscribed().into_iter().find(|key| self.consumers.all[*key].terms.is_owner)
+    }
+
+    /// Cancels a consumer, and takes back what it holds without waiting for it to hear of that.
+    pub fn displace(&mut self, key: ConsumerKey, now: Millis, effects: &mut Effects) {
+        self.cancel(key, CancelReason::Displaced, effects);
+        let held = self.unsettled.iter_from(0).filter(|(_, unsettled)| unsettled.consumer == key);
+        let receipts: Vec<_> = held.map(|(receipt, _)| (receipt, true)).collect();
+        self.give_back(receipts.into_iter(), now, effects);
+    }
+
     /// The changes that mark what is unsettled as delivered before.
     pub fn delivered(&self) -> Vec<Change> {
         let as_returned = |Entry { lane, sequence, returns, .. }: &Entry| Change::Returned {
@@ -36,7 +54,7 @@ impl State {
     }
 
     /// Makes messages that a consumer got from an earlier home its own again. Returns a receipt for each that was
-    /// still waiting, in memory.
+    /// still waiting, in memory, unless another consumer has become the single active one.
     pub fn reclaim(
         &mut self,
         key: ConsumerKey,
@@ -45,7 +63,11 @@ impl State {
     ) -> Vec<Option<u64>> {
         let timeout = self.consumers.all[key].terms.timeout;
         let times_out_at = if timeout == 0 { NEVER } else { deadline_after(now, timeout) };
+        let is_active = self.consumers.is_active(key);
         let reclaim = |id| {
+            if !is_active {
+                return None;
+            }
             let entry = Entry { redelivered: true, ..self.find_waiting(id, true).ok()?? };
             self.aside_resident += entry.resident();
             self.consumers.all[key].owed += 1;

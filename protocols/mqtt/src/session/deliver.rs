@@ -91,6 +91,7 @@ impl Connection {
         match cancelled {
             None => Ok(has_more),
             Some(reason @ CancelReason::QueueDeleted) => Err(Reason::ADMINISTRATIVE_ACTION.because(reason.to_string())),
+            Some(reason @ CancelReason::Displaced) => Err(Reason::TAKEN_OVER.because(reason.to_string())),
             Some(reason) => Err(Reason::QUOTA_EXCEEDED.because(reason.to_string())),
         }
     }
