@@ -7,7 +7,7 @@ use super::wire::{Answer, Notice, Reply, Request};
 use super::{Cluster, Home, NodeId};
 use crate::catalog::{Edit, Id};
 use crate::node::Node;
-use crate::replica::{DEFINITIONS, RETAINED};
+use crate::replica::DEFINITIONS;
 use crate::{Error, Result};
 use parking_lot::{Condvar, Mutex};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -49,7 +49,7 @@ impl Cluster {
         result.expect("the hook runs what it is given")
     }
 
-    fn await_index(&self, progress: &Progress, index: u64) -> Result<()> {
+    pub(super) fn await_index(&self, progress: &Progress, index: u64) -> Result<()> {
         if progress.get() < index {
             let is_behind = |_: &mut ()| progress.get() < index;
             self.block(|| progress.moved.wait_while_for(&mut progress.lock.lock(), is_behind, SPREADING));
@@ -145,18 +145,5 @@ impl Cluster {
     pub fn report_unused(&self, vhost: Id, exchange: &str, node: &Node) {
         self.post(Home::Group(DEFINITIONS), vec![Request::DropUnused(vhost, exchange.into())], None, node);
         self.has_follow_up.store(true, SeqCst);
-    }
-
-    /// Returns once this node has all that was retained so far, on any live node. One that is cut off has what it has.
-    pub fn await_retained(&self, node: &Node) {
-        let home = Home::Group(RETAINED);
-        if self.outlet(home).is_some_and(|outlet| !outlet.is_idle()) {
-            self.exchange(home, Vec::new(), node).ok();
-        }
-        let replies = self.ask_all(|| Some(Request::LastRetained), node);
-        let index = replies.iter().map(|(_, reply)| reply.index).fold(self.last_retained.load(SeqCst), u64::max);
-        if !self.is_cut_off() {
-            self.await_index(&self.retained, index).ok();
-        }
     }
 }

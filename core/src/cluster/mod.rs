@@ -9,6 +9,7 @@ mod dispatcher;
 mod member;
 mod outlet;
 mod relay;
+mod retaining;
 mod steward;
 mod wire;
 
@@ -16,6 +17,7 @@ pub(crate) use calls::PATIENCE;
 pub(crate) use dispatcher::Dispatcher;
 pub use member::{FirstEntry, Identity, Joining, Link, Member, Seat, Standing};
 pub(crate) use relay::Relay;
+pub(crate) use retaining::Epoch;
 pub(crate) use steward::Steward;
 pub(crate) use wire::{Answer, Notice, Parcels, Reply, Request};
 
@@ -70,6 +72,7 @@ pub(crate) struct Cluster {
     definitions_seen: AtomicU64,
     /// The last entry with a retained message from this node.
     last_retained: AtomicU64,
+    epoch: Mutex<Arc<Epoch>>,
     /// Counts the changes that every live node must hear of, and those that they are known to have.
     changes: AtomicU64,
     changes_spread: AtomicU64,
@@ -105,6 +108,7 @@ impl Cluster {
             relays: DashMap::default(),
             roster: RwLock::default(),
             last_retained: 0.into(),
+            epoch: Mutex::default(),
             changes: 0.into(),
             changes_spread: 0.into(),
             has_follow_up: false.into(),

@@ -1,6 +1,6 @@
 //! What the stewards of two nodes say to each other, encoded with postcard. A change to it is a new wire version.
 
-use super::{Home, NodeId};
+use super::{Epoch, Home, NodeId};
 use crate::access::Binder;
 use crate::catalog::{Edit, Id};
 use crate::clock::Millis;
@@ -9,6 +9,7 @@ use crate::replica::{GroupId, HasEntries, Laden};
 use crate::{Binding, CancelReason, DeleteIf, MessageId, QueueSpec, Settlement, Shortage};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 /// The number of the parcel with [`Request::Resume`]. It goes ahead of all others, and gets no reply.
 pub(super) const RESUMPTION: u64 = 0;
@@ -75,6 +76,13 @@ pub(crate) enum Request {
     },
     /// The queue takes from the front for as long as it has room, and says how many that was.
     Offer(Id, Vec<Entry>),
+    /// A subscription's retained messages follow, in portions.
+    ExpectRetained(Id),
+    RetainedFor {
+        queue: Id,
+        entries: Vec<Entry>,
+        is_last: bool,
+    },
     Touch(Id),
     Purge(Id),
     Delete(Id, DeleteIf),
@@ -205,23 +213,35 @@ impl Request {
     /// Whether it must be passed over when its parcel comes again, after its answer was lost.
     pub(super) fn counts_once(&self) -> bool {
         use Request::*;
-        matches!(self, Deposit { .. } | Offer(..) | Purge(_) | SetState { .. } | Retain(..) | Define(_) | Revise(_))
+        matches!(
+            self,
+            Deposit { .. }
+                | Offer(..)
+                | RetainedFor { .. }
+                | Purge(_)
+                | SetState { .. }
+                | Retain(..)
+                | Define(_)
+                | Revise(_)
+        )
     }
 }
 
 impl HasEntries for Request {
     fn for_each_entry(&mut self, visit: &mut impl FnMut(&mut Entry)) {
         match self {
-            Request::Deposit { entries, .. } | Request::Offer(_, entries) => entries.for_each_entry(visit),
+            Request::Deposit { entries, .. } | Request::Offer(_, entries) | Request::RetainedFor { entries, .. } => {
+                entries.for_each_entry(visit)
+            }
             Request::Retain(_, entry) => visit(entry),
             _ => {}
         }
     }
 }
 
-/// Requests, sorted by where they go.
+/// Requests, sorted by where they go, and the epoch in which the first retained message among them was routed.
 #[derive(Default)]
-pub(crate) struct Parcels(pub Vec<(Home, Vec<Request>)>);
+pub(crate) struct Parcels(pub Vec<(Home, Vec<Request>)>, pub Option<Arc<Epoch>>);
 
 impl Parcels {
     #[inline]

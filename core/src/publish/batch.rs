@@ -148,7 +148,10 @@ impl Batch {
     #[inline(always)]
     pub fn retain(&mut self, vhost: &Vhost, message: &Message) -> bool {
         let label = message.label();
-        if label.retain && vhost.cluster().is_some() {
+        if label.retain
+            && let Some(cluster) = vhost.cluster()
+        {
+            self.parcels.1.get_or_insert_with(|| cluster.epoch());
             self.parcels.add(Home::Group(RETAINED), Request::Retain(vhost.id, Entry::new(message.clone(), self.now)));
             self.trace.used_disk = true;
         } else if label.retain {

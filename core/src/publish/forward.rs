@@ -149,6 +149,7 @@ fn stage(
         Some(to) => dead_letter(message, fate, from, to, &vhost.node.formats, batch.now),
         None => return true,
     };
+    batch.retain(vhost, &message);
     let resumes_at = (from.spec.role == QueueRole::Delay).then(|| message.annotations()?.resumes_at).flatten();
     let exchange = resumes_at.as_ref().map_or(message.exchange(), String::as_bytes);
     let sender = Sender { ticket: 0, avoids: &|queue, _| trail.iter().any(|name| name == queue.name()) };
@@ -177,7 +178,7 @@ fn stage(
             batch.divert(&queue, room);
         }
     }
-    batch.retain(vhost, &message);
+
     batch.stage(message, 0);
     true
 }

@@ -63,7 +63,7 @@ impl Queue {
         if let Some(Home::Group(group)) = self.home().filter(|_| !delivered.is_empty()) {
             self.vhost.node.clustered().journal(group, Op::Queue(self.id, delivered));
         }
-        locked.spell = locked.spell.wrapping_add(locked.spell % 2);
+        (locked.spell, locked.watch) = (locked.spell.wrapping_add(locked.spell % 2), None);
         self.is_deleted.store(false, Ordering::Release);
         self.conclude(locked, Effects::default(), None);
     }

@@ -12,6 +12,7 @@ mod lane;
 mod page;
 mod rules;
 mod state;
+mod watch;
 
 pub(crate) use browse::Browser;
 pub(crate) use consumers::{ConsumerKey, Origin, Terms};
@@ -61,6 +62,7 @@ struct Locked {
     is_idle: bool,
     /// Counts its wakings and its fallings asleep, if it has a home.
     spell: u32,
+    watch: Option<Box<watch::Watch>>,
 }
 
 /// Whose a new queue is.
@@ -108,7 +110,7 @@ impl Queue {
             Some(state) => state.declared(nature, rules),
             None => State::new(nature, rules, vhost.node.clock.now()),
         };
-        let locked = Mutex::new(Locked { state, timer: NEVER, resident: 0, is_idle: false, spell: 0 });
+        let locked = Mutex::new(Locked { state, timer: NEVER, resident: 0, is_idle: false, spell: 0, watch: None });
         let group = (is_stored && vhost.cluster().is_some()).then(|| Home::Group(crate::replica::group_of(&spec.name)));
         let (owner, home) = (owner.and_then(NonZeroU64::new), group.or(node.map(Home::Node)).map(Box::new));
         Queue { id, spec, nature, owner, home, creator, vhost, expires, is_deleted: false.into(), locked }
@@ -165,20 +167,31 @@ impl Queue {
 
     /// Empties `arrivals` into the queue. See [`State::enqueue`] for `refused`.
     pub fn enqueue(self: &Arc<Self>, arrivals: &mut Vec<Entry>, refused: Option<&mut Vec<u64>>, now: Millis) -> Trace {
-        let node = &self.vhost.node;
-        let command = |state: &mut State, effects: &mut Effects| {
-            // Under the queue's lock, so that no checkpoint falls between writing a body and referring to it.
-            if self.nature.is_stored {
-                let mut pager = LogPager::new(&node.log);
-                for entry in arrivals.iter_mut().filter(|entry| self.nature.keeps(entry.durable) && entry.position == 0)
-                {
-                    entry.position = entry.message.as_ref().map_or(0, |message| pager.body(message));
-                }
+        let mut locked = self.locked.lock();
+        locked.watch.take_if(|watch| !watch.note(arrivals, now));
+        self.take_in(locked, arrivals, refused, now)
+    }
+
+    #[inline]
+    fn take_in(
+        self: &Arc<Self>,
+        mut locked: MutexGuard<'_, Locked>,
+        arrivals: &mut Vec<Entry>,
+        refused: Option<&mut Vec<u64>>,
+        now: Millis,
+    ) -> Trace {
+        let (node, mut effects) = (&self.vhost.node, Effects::default());
+        // Under the queue's lock, so that no checkpoint falls between writing a body and referring to it.
+        if self.nature.is_stored {
+            let mut pager = LogPager::new(&node.log);
+            for entry in arrivals.iter_mut().filter(|entry| self.nature.keeps(entry.durable) && entry.position == 0) {
+                entry.position = entry.message.as_ref().map_or(0, |message| pager.body(message));
             }
-            state.enqueue(arrivals, refused, now, effects);
-            state.limit_backlog(node.settings.max_subscription_backlog, effects);
-        };
-        self.run(command).1
+        }
+        locked.state.enqueue(arrivals, refused, now, &mut effects);
+        locked.state.limit_backlog(node.settings.max_subscription_backlog, &mut effects);
+        locked.is_idle = false;
+        self.conclude(locked, effects, None)
     }
 
     pub fn tick(self: &Arc<Self>, now: Millis) {

@@ -4,7 +4,7 @@ use super::{Actor, Vhost};
 use crate::access::{Action, Principal};
 use crate::catalog::Record;
 use crate::clock::Millis;
-use crate::cluster::{Home, Request};
+use crate::cluster::{Answer, Cluster, Request};
 use crate::pressure::Level;
 use crate::queue::{Browser, Entry, Queue, Roots, State};
 use crate::routing::{Part, levels, parts};
@@ -168,9 +168,8 @@ impl Vhost {
         let Destination::Queue(name) = &binding.destination else { return Ok(false) };
         let queue = self.queue_for(name, client)?;
         self.node.admit_growth()?;
-        self.cluster().inspect(|cluster| cluster.await_retained(&self.node));
-        if let Some(home) = queue.home() {
-            return self.send_retained_to(home, &queue, binding, client).map(|()| false);
+        if let Some(cluster) = self.cluster() {
+            return self.send_retained_in(cluster, &queue, binding, client);
         }
         let now = self.node.clock.now();
         let (mut portion, mut used_disk) = (Vec::new(), Ok(false));
@@ -180,16 +179,17 @@ impl Vhost {
             let is_shown = self.shows(key, entry, client.map(|client| &**client.principal), now);
             portion.extend(is_shown.then(|| as_filtered(entry.clone(), binding)));
             if portion.len() == PORTION {
-                used_disk =
-                    self.send_portion(&queue, &mut portion, now).map(|used| used || matches!(used_disk, Ok(true)));
+                used_disk = self
+                    .send_portion(&queue, &mut portion, false, now)
+                    .map(|used| used || matches!(used_disk, Ok(true)));
             }
             used_disk.is_ok()
         });
-        Ok(used_disk? | (!portion.is_empty() && self.send_portion(&queue, &mut portion, now)?))
+        Ok(used_disk? | (!portion.is_empty() && self.send_portion(&queue, &mut portion, false, now)?))
     }
 
     /// While the disk is short, entries that need it draw on the allowance that publishes have.
-    fn send_portion(&self, queue: &Arc<Queue>, portion: &mut Vec<Entry>, now: Millis) -> Result<bool> {
+    fn send_portion(&self, queue: &Arc<Queue>, portion: &mut Vec<Entry>, is_last: bool, now: Millis) -> Result<bool> {
         let pressure = &self.node.pressure;
         if pressure.is_at(Level::Short, Shortage::Disk)
             && (portion.iter().any(|entry| queue.nature.keeps(entry.durable)) || queue.read(State::is_paged))
@@ -197,43 +197,67 @@ impl Vhost {
         {
             return Err(Error::Exhausted(Shortage::Disk));
         }
-        Ok(queue.enqueue(portion, Some(&mut Vec::new()), now).used_disk)
+        Ok(queue.enqueue_retained(portion, is_last, now).used_disk)
     }
 
     /// Sends a portion at a time, so that memory does not grow with their number.
-    fn send_retained_to(&self, home: Home, queue: &Queue, binding: &Binding, client: Option<Actor<'_>>) -> Result<()> {
-        let (mut browser, mut after) = (Browser::new(&self.node), None);
-        loop {
-            let (mut portion, mut bytes, now) = (Vec::new(), 0, self.node.clock.now());
-            let start = after.take();
-            self.retained.0.read().for_each_match(
-                &binding.key,
-                Syntax::of(binding.filter),
-                start.as_deref(),
-                |key, entry| {
-                    if self.shows(key, entry, client.map(|client| &**client.principal), now) {
-                        bytes += entry.size as usize;
-                        portion.push(as_filtered(entry.clone(), binding));
-                    }
-                    after = (portion.len() == PORTION || bytes >= RESIDENT_BYTES).then(|| key.to_vec());
-                    after.is_none()
-                },
-            );
-            if !portion.is_empty() {
-                let cluster = self.node.clustered();
-                cluster
-                    .block(|| browser.fill(&mut portion, |_| true))
-                    .map_err(|why| Error::Unreadable(why.to_string()))?;
-                cluster.call(
-                    home,
-                    Request::Deposit { queue: queue.id, entries: portion, may_refuse: true },
-                    &self.node,
-                )?;
-            }
-            if after.is_none() {
-                return Ok(());
+    fn send_retained_in(
+        &self,
+        cluster: &Cluster,
+        queue: &Arc<Queue>,
+        binding: &Binding,
+        client: Option<Actor<'_>>,
+    ) -> Result<bool> {
+        // Most subscriptions match none, and need not ask their queue's home.
+        let matches_none = || self.portion_after(None, binding, client).0.is_empty();
+        if matches_none() {
+            cluster.await_retained(&self.node);
+            if matches_none() {
+                return Ok(false);
             }
         }
+        queue.ask(Request::ExpectRetained(queue.id), |queue| {
+            queue.expect_retained(self.node.clock.now());
+            Answer::Done
+        })?;
+        cluster.await_retained(&self.node);
+        let (mut browser, mut after, mut used_disk) = (Browser::new(&self.node), None, false);
+        loop {
+            let (mut entries, last_key) = self.portion_after(after.as_deref(), binding, client);
+            cluster.block(|| browser.fill(&mut entries, |_| true)).map_err(|why| Error::Unreadable(why.to_string()))?;
+            // Nothing keeps their place in the log any more.
+            entries.iter_mut().for_each(|entry| entry.position = 0);
+            let is_last = last_key.is_none();
+            match queue.home() {
+                Some(home) => {
+                    _ = cluster.call(home, Request::RetainedFor { queue: queue.id, entries, is_last }, &self.node)?
+                }
+                None => used_disk |= self.send_portion(queue, &mut entries, is_last, self.node.clock.now())?,
+            }
+            if is_last {
+                return Ok(used_disk);
+            }
+            after = last_key;
+        }
+    }
+
+    /// Also returns the last key, if more may follow.
+    fn portion_after(
+        &self,
+        after: Option<&[u8]>,
+        binding: &Binding,
+        client: Option<Actor<'_>>,
+    ) -> (Vec<Entry>, Option<Vec<u8>>) {
+        let (mut portion, mut bytes, mut last_key, now) = (Vec::new(), 0, None, self.node.clock.now());
+        self.retained.0.read().for_each_match(&binding.key, Syntax::of(binding.filter), after, |key, entry| {
+            if self.shows(key, entry, client.map(|client| &**client.principal), now) {
+                bytes += entry.size as usize;
+                portion.push(as_filtered(entry.clone(), binding));
+            }
+            last_key = (portion.len() == PORTION || bytes >= RESIDENT_BYTES).then(|| key.to_vec());
+            last_key.is_none()
+        });
+        (portion, last_key)
     }
 
     fn shows(&self, key: &[u8], entry: &Entry, to: Option<&Principal>, now: Millis) -> bool {

@@ -11,6 +11,7 @@ use lapin::BasicProperties;
 use lapin::options::QueueDeclareOptions;
 use rumqttc::v5::mqttbytes::v5::{LastWill, Packet, PubComp, PubRel, Publish};
 use serde_json::json;
+use std::collections::HashMap;
 
 #[tokio::test]
 async fn definitions_hold_on_every_node_as_soon_as_they_are_answered() {
@@ -191,4 +192,37 @@ async fn an_mqtt_session_follows_its_client_from_node_to_node() {
     assert_eq!(watcher.texts(1).await, ["the end"]);
     watcher.publish("orders", 1, "d").await;
     assert_eq!(last.texts(1).await, ["d"]);
+}
+
+#[tokio::test]
+async fn a_subscription_to_changing_topics_never_gets_an_old_value_after_a_new_one() {
+    const TOPICS: usize = 20;
+    let cluster = Cluster::start(3).await;
+    let mut publisher = Mqtt::connect(cluster.node(0)).await;
+    for topic in 0..TOPICS {
+        publisher.retain(&format!("state/{topic}"), "0").await;
+    }
+    let change = async {
+        for value in 1.. {
+            let topic = format!("state/{}", value % TOPICS);
+            publisher.publish_with(Publish { retain: true, ..message(&topic, 0, value.to_string()) }).await;
+        }
+    };
+    let follow = async {
+        for round in 0..12 {
+            let hello = if round % 2 == 0 { Hello::clean } else { Hello::persistent };
+            let mut subscriber = hello(&format!("panel-{round}")).connect(cluster.node(round % 3)).await;
+            subscriber.subscribe("state/+", 0).await;
+            let (mut latest, mut retained) = (HashMap::new(), 0);
+            while retained < TOPICS {
+                let got = subscriber.next().await;
+                let value: usize = got.text().parse().unwrap();
+                let before = latest.insert(got.topic.clone(), value);
+                assert!(!got.retain || before <= Some(value), "{value} came after {before:?}");
+                retained += usize::from(got.retain);
+            }
+            subscriber.unsubscribe("state/+").await;
+        }
+    };
+    tokio::select! { () = change => {}, () = follow => {} }
 }

@@ -6,13 +6,12 @@ use crate::QueueRole;
 use crate::admin::survey;
 use crate::catalog::{Edit, Id};
 use crate::clock::NEVER;
-use crate::cluster::Home;
-use crate::cluster::wire::{Answer, Reply, Request};
+
+use crate::cluster::wire::{Answer, Request};
 use crate::publish::is_full;
 use crate::queue::{Entry, Queue, State};
-use crate::replica::{DEFINITIONS, Op, RETAINED};
+use crate::replica::{DEFINITIONS, Op};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
 impl Steward<'_> {
     /// The queue, if it runs here.
@@ -48,6 +47,16 @@ impl Steward<'_> {
                     }
                     Answer::Count(count)
                 });
+            }
+            Request::ExpectRetained(queue) => {
+                self.queue(queue).iter().for_each(|queue| queue.expect_retained(self.node.clock.now()))
+            }
+            Request::RetainedFor { queue, mut entries, is_last } => {
+                if let Some(queue) = self.queue(queue) {
+                    self.localise(&queue, &mut entries, owed);
+                    queue.enqueue_retained(&mut entries, is_last, self.node.clock.now());
+                    self.node.agenda.note_traffic();
+                }
             }
             Request::Touch(queue) => owed.reply.answer = self.with_queue(queue, Queue::touch_here),
             Request::Purge(queue) => {
@@ -147,17 +156,11 @@ impl Steward<'_> {
                 return None;
             }
             Request::LastRetained => {
-                let home = Home::Group(RETAINED);
-                let is_idle = cluster.outlet(home).is_none_or(|outlet| outlet.is_idle());
-                owed.reply.index = cluster.last_retained.load(SeqCst);
-                if !is_idle {
-                    let then = move |reply: Option<Reply>| {
-                        let mut owed = owed;
-                        owed.reply.index = reply.map_or(owed.reply.index, |reply| reply.index);
-                    };
-                    cluster.post(home, Vec::new(), Some(Box::new(then)), self.node);
-                    return None;
-                }
+                cluster.find_last_retained(self.node, move |index| {
+                    let mut owed = owed;
+                    owed.reply.index = index;
+                });
+                return None;
             }
             _ => self.serve(request, &mut owed),
         }
