@@ -1,5 +1,6 @@
 //! The reading half of a turn.
 
+use super::arrears;
 use crate::transport::Transport;
 use std::cell::Cell;
 use std::mem;
@@ -72,6 +73,7 @@ impl Inbox {
         let taken = self.read(cx, transport, &mut buffer, wanted);
         let used = if is_paused || buffer.is_empty() { 0 } else { session.receive(&buffer, now, output) };
         self.keep_tail(buffer, used);
+        arrears::note_read(used);
 
         self.is_held_up = is_paused || session.status() != Status::Reading;
         self.is_exhausted = self.has_ended && !was_held_up && !self.is_held_up && used == 0;

@@ -4,6 +4,7 @@
 //! deliveries, and writes once. It does so in buffers that belong to the thread, and the connection keeps only what is
 //! left over: an unfinished frame, or output that the socket did not take.
 
+mod arrears;
 mod inbox;
 mod outbox;
 #[cfg(test)]
@@ -91,7 +92,7 @@ impl<S: Session> Connection<S> {
     ) -> Poll<()> {
         let now = Instant::now();
         let may_read = !outbox.is_overdrawn();
-        let next = outbox.fill(transport.is_framed(), |output| {
+        let mut next = outbox.fill(transport.is_framed(), |output| {
             if is_stopping {
                 self.session.shut_down(output);
                 return Next::Close;
@@ -103,7 +104,15 @@ impl<S: Session> Connection<S> {
         }
 
         // After a failed write there may still be acks to read, or a goodbye that cancels a will.
-        let has_new_room = outbox.write(cx, transport);
+        let mut has_new_room = outbox.write(cx, transport);
+        while matches!(has_new_room, Ok(true)) && arrears::remain() {
+            if outbox.fill(transport.is_framed(), |output| self.exchange(cx, transport, output, false, now))
+                == Next::Close
+            {
+                return Poll::Ready(());
+            }
+            (has_new_room, next) = (outbox.write(cx, transport), Next::Again);
+        }
         let is_gone = has_new_room.is_err() || self.inbox.has_ended();
         if is_gone && *self.give_up_at.get_or_insert(now + LINGER) <= now {
             return Poll::Ready(());

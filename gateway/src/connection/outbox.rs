@@ -1,5 +1,6 @@
 //! The writing half of a turn.
 
+use super::arrears;
 use crate::transport::Transport;
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -45,10 +46,11 @@ impl Outbox {
     /// Returns whether an output that was full has room again.
     pub fn write(&mut self, cx: &mut Context<'_>, transport: &mut impl Transport) -> io::Result<bool> {
         let Some(output) = &mut self.output else { return Ok(false) };
-        let was_full = output.is_full();
+        let (was_full, before) = (output.is_full(), output.len());
         if let Poll::Ready(Err(error)) = transport.poll_write(cx, output) {
             return Err(error);
         }
+        arrears::note_written(before - output.len());
         if output.is_full() {
             return Ok(false);
         }

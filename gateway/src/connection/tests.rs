@@ -22,7 +22,8 @@ struct State {
     is_paused: bool,
     is_dropped: bool,
     received: usize,
-    to_deliver: usize,
+    /// The sizes of the deliveries to come.
+    to_deliver: Vec<usize>,
 }
 
 impl Echo {
@@ -75,9 +76,10 @@ impl Session for EchoSession {
 
     fn poll(&mut self, now: std::time::Instant, output: &mut Output) {
         self.is_closed |= self.liveness.check(now) == Some(Due::Timeout);
-        while !output.is_full() && self.echo.state().to_deliver > 0 {
-            self.echo.state().to_deliver -= 1;
-            output.buffer().extend_from_slice(&vec![b'd'; 8 * MIB]);
+        while !output.is_full()
+            && let Some(size) = self.echo.state().to_deliver.pop()
+        {
+            output.buffer().extend_from_slice(&vec![b'd'; size]);
         }
     }
 
@@ -183,17 +185,17 @@ async fn a_client_that_does_not_read_is_read_up_to_a_bound_and_then_catches_up()
 #[tokio::test(start_paused = true)]
 async fn large_deliveries_wait_for_room_and_do_not_stop_the_reading() {
     let (mut client, echo, _) = connect().await;
-    echo.change(|state| state.to_deliver = 3);
+    echo.change(|state| state.to_deliver = vec![8 * MIB; 3]);
     settle().await;
     timeout(LINGER, client.write_all(&b"ack\n".repeat(SOCKET_BUFFER))).await.unwrap().unwrap();
-    assert_eq!(echo.state().to_deliver, 2);
+    assert_eq!(echo.state().to_deliver.len(), 2);
     client.read_exact(&mut vec![0; 24 * MIB + 4 * SOCKET_BUFFER]).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_closed_session_goes_at_once_and_its_socket_by_a_deadline() {
     let (mut client, echo, tasks) = connect().await;
-    echo.change(|state| state.to_deliver = 1);
+    echo.change(|state| state.to_deliver = vec![8 * MIB]);
     settle().await;
     client.write_all(b"quit\n").await.unwrap();
     settle().await;
@@ -218,6 +220,25 @@ async fn a_stop_reaches_an_idle_client() {
     let (mut client, _, tasks) = connect().await;
     timeout(LINGER, tasks.stop()).await.unwrap();
     assert_eq!(rest_of(&mut client).await, b"stopping\n");
+}
+
+#[tokio::test]
+async fn a_subscriber_goes_on_until_its_thread_has_written_what_it_read() {
+    let (echo, (_client, server)) = (Echo::default(), duplex(64 * MIB));
+    let mut connection = Connection::new(echo.accept(peer(), Waker::noop().clone(), Instant::now().into_std()));
+    let (mut transport, mut outbox, mut timer) = (Plain(server), Outbox::default(), pin!(sleep(Duration::MAX)));
+    for (read, delivered) in [(0, 1), (3 * MIB, 3), (0, 1), (100 * MIB, 4)] {
+        echo.state().to_deliver = vec![MIB; 10];
+        arrears::note_read(read);
+        _ = connection.poll(
+            &mut Context::from_waker(Waker::noop()),
+            &mut transport,
+            &mut outbox,
+            timer.as_mut(),
+            false,
+        );
+        assert_eq!(echo.state().to_deliver.len(), 10 - delivered, "after {read} bytes");
+    }
 }
 
 #[test]
