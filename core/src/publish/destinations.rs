@@ -54,6 +54,14 @@ impl Slot {
 impl Destinations {
     #[inline]
     fn slot_of(&mut self, queue: &Arc<Queue>) -> usize {
+        // Many keys often lead to one queue.
+        match self.slots.last() {
+            Some(last) if Arc::ptr_eq(&last.queue, queue) => self.slots.len() - 1,
+            _ => self.find_slot(queue),
+        }
+    }
+
+    fn find_slot(&mut self, queue: &Arc<Queue>) -> usize {
         *self.by_queue.entry(queue.id).or_insert_with(|| {
             let arrivals = self.spare.pop().unwrap_or_default();
             self.spare_room -= arrivals.capacity();

@@ -78,6 +78,14 @@ enum Turn {
     Lapsed,
 }
 
+/// Entries that one consumer gets together.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stretch {
+    pub count: usize,
+    weight: usize,
+    owed: u32,
+}
+
 /// For a queue with a single active consumer.
 #[derive(Debug)]
 struct Succession {
@@ -275,31 +283,47 @@ impl Consumers {
         self.end_turn(key);
     }
 
-    /// Deals one new entry or more, and logs them. A consumer that has no rival gets all that it can take at once.
+    /// Deals one new entry or more, and logs them.
     pub fn deal_arrivals(&mut self, arrivals: &mut Drain<'_, Entry>, effects: &mut Effects) {
-        let (key, expected) = (self.turns[0], arrivals.len() - 1);
-        let consumer = &mut self.all[key];
-        let Terms { ack, prefetch, is_getter, .. } = consumer.terms;
-        let (mut count, mut weight) = (0, 0);
-        if self.turns.len() == 1 && !is_getter {
-            let (room, most_owed) = (consumer.hand.room(), if prefetch == 0 { u32::MAX } else { prefetch });
-            for entry in arrivals.as_slice() {
-                if weight >= room || consumer.owed >= most_owed || entry.message.is_none() {
-                    break;
-                }
-                effects.added(entry);
-                consumer.owed += u32::from(ack.applies_to(entry));
-                (count, weight) = (count + 1, weight + entry.size as usize);
-            }
-        }
-        if count > 0 {
-            let needs = consumer.hand.extend(arrivals.take(count), weight);
-            consumer.signal(key, needs, effects);
-            self.end_turn(key);
+        let stretch = self.measure(arrivals.as_slice(), |_| true);
+        if stretch.count > 0 {
+            arrivals.as_slice()[..stretch.count].iter().for_each(|entry| effects.added(entry));
+            self.deal_stretch(stretch, arrivals.take(stretch.count), effects);
         } else if let Some(entry) = arrivals.next() {
             effects.added(&entry);
-            self.deal(entry, expected, effects);
+            self.deal(entry, arrivals.len(), effects);
         }
+    }
+
+    /// How many of the first entries the consumer whose turn it is gets at once: all that it can take, if it has no rival.
+    #[inline]
+    pub fn measure(&self, entries: &[Entry], is_live: impl Fn(&Entry) -> bool) -> Stretch {
+        let (consumer, mut stretch) = (&self.all[self.turns[0]], Stretch::default());
+        let Terms { ack, prefetch, is_getter, .. } = consumer.terms;
+        if self.turns.len() == 1 && !is_getter {
+            let (room, credit) =
+                (consumer.hand.room(), if prefetch == 0 { u32::MAX } else { prefetch.saturating_sub(consumer.owed) });
+            for entry in entries {
+                if stretch.weight >= room || stretch.owed >= credit || entry.message.is_none() || !is_live(entry) {
+                    break;
+                }
+                stretch.count += 1;
+                stretch.weight += entry.size as usize;
+                stretch.owed += u32::from(ack.applies_to(entry));
+            }
+        }
+        stretch
+    }
+
+    /// Deals the entries that were just measured.
+    #[inline]
+    pub fn deal_stretch(&mut self, stretch: Stretch, entries: impl Iterator<Item = Entry>, effects: &mut Effects) {
+        let key = self.turns[0];
+        let consumer = &mut self.all[key];
+        consumer.owed += stretch.owed;
+        let needs = consumer.hand.extend(entries, stretch.weight);
+        consumer.signal(key, needs, effects);
+        self.end_turn(key);
     }
 
     #[inline(always)]

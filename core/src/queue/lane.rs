@@ -3,6 +3,7 @@
 use super::entry::{Entry, Tally};
 use super::page::{self, Page, Pager, Run};
 use crate::clock::{Millis, NEVER};
+use std::collections::vec_deque::Drain;
 use std::collections::{BTreeMap, VecDeque};
 
 pub(super) const PAGE_ENTRIES: usize = 1024;
@@ -169,6 +170,28 @@ impl Lane {
             }
         };
         Ok(entry.inspect(|entry| self.count_out(entry)))
+    }
+
+    /// Some of the first entries, if they lie together in memory.
+    #[inline]
+    pub fn front(&self) -> &[Entry] {
+        match self.chunks.front() {
+            Some(Chunk::Hot(hot)) if self.returned.is_empty() => hot.entries.as_slices().0,
+            _ => &[],
+        }
+    }
+
+    /// Gives `take` so many entries of [`Lane::front`].
+    #[inline]
+    pub fn take_front(&mut self, count: usize, take: impl FnOnce(Drain<'_, Entry>)) {
+        let taken = &self.front()[..count];
+        let (tally, resident) =
+            (taken.iter().map(Entry::tally).sum(), taken.iter().map(Entry::resident).sum::<usize>());
+        let Some(Chunk::Hot(hot)) = self.chunks.front_mut() else { return };
+        self.tally -= tally;
+        (self.resident, self.hot_entries, hot.in_use) = (self.resident - resident, self.hot_entries - count, true);
+        take(hot.entries.drain(..count));
+        self.chunks.pop_front_if(|chunk| chunk.is_empty());
     }
 
     /// When [`Lane::expire`] may next find something.

@@ -30,6 +30,7 @@ use crate::clock::{Millis, NEVER};
 use crate::ledger::Ledger;
 use crate::{CancelReason, QueueRole};
 use std::collections::BTreeMap;
+use std::collections::vec_deque::Drain;
 use std::sync::Arc;
 
 /// Entries that are held for a retry are indexed in memory. At this many, no new ones are dealt.
@@ -252,8 +253,15 @@ impl State {
     fn deal(&mut self, now: Millis, effects: &mut Effects) -> Result<(), Wanted> {
         let expected = self.ready.tally().count as usize;
         while self.can_deal()
-            && let Some(entry) = self.ready.pop()?
+            && let Some(lane) = self.ready.lanes().first()
         {
+            let stretch = self.consumers.measure(lane.front(), |entry| entry.deadline > now);
+            if stretch.count > 0 {
+                let deal = |entries: Drain<'_, Entry>| self.consumers.deal_stretch(stretch, entries, effects);
+                self.ready.in_lane(lane.key, |lane| lane.take_front(stretch.count, deal));
+                continue;
+            }
+            let Some(entry) = self.ready.pop()? else { break };
             if entry.deadline <= now {
                 self.bury(entry, Fate::Expired, effects);
             } else {
