@@ -63,7 +63,7 @@ impl Queue {
         if let Some(Home::Group(group)) = self.home().filter(|_| !delivered.is_empty()) {
             self.vhost.node.clustered().journal(group, Op::Queue(self.id, delivered));
         }
-        (locked.spell, locked.watch) = (locked.spell.wrapping_add(locked.spell % 2), None);
+        locked.spell = locked.spell.wrapping_add(locked.spell % 2);
         self.is_deleted.store(false, Ordering::Release);
         self.conclude(locked, Effects::default(), None);
     }
@@ -128,6 +128,11 @@ impl Queue {
             Answer::Gone if self.is_departing() => Answer::Departing,
             answer => answer,
         }
+    }
+
+    pub fn expect_retained_here(self: &Arc<Self>) -> Answer {
+        self.run(|state, _| state.expect_retained(self.vhost.node.clock.now()));
+        Answer::Done
     }
 
     /// Returns how many messages went. [`Vhost::reap`](crate::vhost::Vhost::reap) must follow.

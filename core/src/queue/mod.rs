@@ -12,7 +12,6 @@ mod lane;
 mod page;
 mod rules;
 mod state;
-mod watch;
 
 pub(crate) use browse::Browser;
 pub(crate) use consumers::{ConsumerKey, Origin, Terms};
@@ -62,7 +61,6 @@ struct Locked {
     is_idle: bool,
     /// Counts its wakings and its fallings asleep, if it has a home.
     spell: u32,
-    watch: Option<Box<watch::Watch>>,
 }
 
 /// Whose a new queue is.
@@ -110,7 +108,7 @@ impl Queue {
             Some(state) => state.declared(nature, rules),
             None => State::new(nature, rules, vhost.node.clock.now()),
         };
-        let locked = Mutex::new(Locked { state, timer: NEVER, resident: 0, is_idle: false, spell: 0, watch: None });
+        let locked = Mutex::new(Locked { state, timer: NEVER, resident: 0, is_idle: false, spell: 0 });
         let group = (is_stored && vhost.cluster().is_some()).then(|| Home::Group(crate::replica::group_of(&spec.name)));
         let (owner, home) = (owner.and_then(NonZeroU64::new), group.or(node.map(Home::Node)).map(Box::new));
         Queue { id, spec, nature, owner, home, creator, vhost, expires, is_deleted: false.into(), locked }
@@ -167,31 +165,36 @@ impl Queue {
 
     /// Empties `arrivals` into the queue. See [`State::enqueue`] for `refused`.
     pub fn enqueue(self: &Arc<Self>, arrivals: &mut Vec<Entry>, refused: Option<&mut Vec<u64>>, now: Millis) -> Trace {
-        let mut locked = self.locked.lock();
-        locked.watch.take_if(|watch| !watch.note(arrivals, now));
-        self.take_in(locked, arrivals, refused, now)
+        self.take_in(arrivals, refused, now, |state, arrivals| state.note_new_values(arrivals, now))
     }
 
-    #[inline]
+    /// The same for a portion of the retained messages that a subscription starts with.
+    pub fn enqueue_retained(self: &Arc<Self>, portion: &mut Vec<Entry>, is_last: bool, now: Millis) -> Trace {
+        self.take_in(portion, Some(&mut Vec::new()), now, |state, portion| state.freshen(portion, is_last, now))
+    }
+
     fn take_in(
         self: &Arc<Self>,
-        mut locked: MutexGuard<'_, Locked>,
         arrivals: &mut Vec<Entry>,
         refused: Option<&mut Vec<u64>>,
         now: Millis,
+        look_over: impl FnOnce(&mut State, &mut Vec<Entry>),
     ) -> Trace {
-        let (node, mut effects) = (&self.vhost.node, Effects::default());
-        // Under the queue's lock, so that no checkpoint falls between writing a body and referring to it.
-        if self.nature.is_stored {
-            let mut pager = LogPager::new(&node.log);
-            for entry in arrivals.iter_mut().filter(|entry| self.nature.keeps(entry.durable) && entry.position == 0) {
-                entry.position = entry.message.as_ref().map_or(0, |message| pager.body(message));
+        let node = &self.vhost.node;
+        let command = |state: &mut State, effects: &mut Effects| {
+            look_over(state, arrivals);
+            // Under the queue's lock, so that no checkpoint falls between writing a body and referring to it.
+            if self.nature.is_stored {
+                let mut pager = LogPager::new(&node.log);
+                for entry in arrivals.iter_mut().filter(|entry| self.nature.keeps(entry.durable) && entry.position == 0)
+                {
+                    entry.position = entry.message.as_ref().map_or(0, |message| pager.body(message));
+                }
             }
-        }
-        locked.state.enqueue(arrivals, refused, now, &mut effects);
-        locked.state.limit_backlog(node.settings.max_subscription_backlog, &mut effects);
-        locked.is_idle = false;
-        self.conclude(locked, effects, None)
+            state.enqueue(arrivals, refused, now, effects);
+            state.limit_backlog(node.settings.max_subscription_backlog, effects);
+        };
+        self.run(command).1
     }
 
     pub fn tick(self: &Arc<Self>, now: Millis) {

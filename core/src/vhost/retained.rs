@@ -4,7 +4,7 @@ use super::{Actor, Vhost};
 use crate::access::{Action, Principal};
 use crate::catalog::Record;
 use crate::clock::Millis;
-use crate::cluster::{Answer, Cluster, Request};
+use crate::cluster::{Cluster, Request};
 use crate::pressure::Level;
 use crate::queue::{Browser, Entry, Queue, Roots, State};
 use crate::routing::{Part, levels, parts};
@@ -216,10 +216,7 @@ impl Vhost {
                 return Ok(false);
             }
         }
-        queue.ask(Request::ExpectRetained(queue.id), |queue| {
-            queue.expect_retained(self.node.clock.now());
-            Answer::Done
-        })?;
+        queue.ask(Request::ExpectRetained(queue.id), Queue::expect_retained_here)?;
         cluster.await_retained(&self.node);
         let (mut browser, mut after, mut used_disk) = (Browser::new(&self.node), None, false);
         loop {

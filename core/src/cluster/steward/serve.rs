@@ -48,9 +48,7 @@ impl Steward<'_> {
                     Answer::Count(count)
                 });
             }
-            Request::ExpectRetained(queue) => {
-                self.queue(queue).iter().for_each(|queue| queue.expect_retained(self.node.clock.now()))
-            }
+            Request::ExpectRetained(queue) => owed.reply.answer = self.with_queue(queue, Queue::expect_retained_here),
             Request::RetainedFor { queue, mut entries, is_last } => {
                 if let Some(queue) = self.queue(queue) {
                     self.localise(&queue, &mut entries, owed);

@@ -10,6 +10,7 @@ mod outbox;
 mod replay;
 mod settle;
 mod snapshot;
+mod watch;
 
 #[cfg(test)]
 mod tests;
@@ -96,6 +97,7 @@ struct Rare {
     outgoing: Hand,
     /// Somebody is publishing the front of `outgoing`.
     is_forwarding: bool,
+    watch: watch::Watch,
 }
 
 /// Since the broker started.

@@ -329,3 +329,24 @@ fn a_few_large_messages_stay_in_memory_while_a_consumer_is_at_work() {
         assert_eq!(!shelf.0.is_empty(), spills);
     }
 }
+
+#[test]
+fn retained_messages_give_way_to_values_that_came_while_they_were_awaited() {
+    let value = |key: &str, body: &str| {
+        let label = Label { key: key.as_bytes(), retain: true, ..Label::default() };
+        Entry::new(Message::new(&Draft { label, body: body.as_bytes(), ..Draft::default() }, 0), 0)
+    };
+    let mut state = State::new(Nature::default(), Rules::default().shared(), 0);
+    let bodies = |state: &mut State, now| {
+        let mut portion = vec![value("kept", "old"), value("changed", "old"), value("deleted", "old")];
+        state.freshen(&mut portion, true, now);
+        let bodies = portion.iter().map(|entry| entry.message.as_ref().unwrap().body().escape_ascii().to_string());
+        bodies.collect::<Vec<_>>()
+    };
+    for (now, expected) in [(1, &["old", "new"][..]), (60_000, &["old"; 3])] {
+        state.expect_retained(0);
+        state.note_new_values(&[value("changed", "new"), value("deleted", "")], 0);
+        assert_eq!(bodies(&mut state, now), expected);
+        assert_eq!(bodies(&mut state, now), ["old"; 3]);
+    }
+}
