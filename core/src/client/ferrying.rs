@@ -63,7 +63,7 @@ impl Channel {
             batch.stage(message, 0);
             batch.hand_over(None, &mut Vec::new());
             batch.finish();
-            for (home, requests) in batch.parcels.0 {
+            for (home, requests) in batch.parcels.by_home {
                 for request in requests {
                     let Request::Deposit { queue, entries, .. } = request else { continue };
                     let (offered, places) = offers.entry((home, queue)).or_default();

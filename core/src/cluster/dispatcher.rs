@@ -65,21 +65,22 @@ impl Dispatcher {
         let mut flushes = self.flushes.lock();
         flushes.last += 1;
         let flush = flushes.last;
-        let groups = publishes.0.iter().map(|(home, _)| *home).filter(|home| matches!(home, Home::Group(_)));
+        let groups = publishes.by_home.iter().map(|(home, _)| *home).filter(|home| matches!(home, Home::Group(_)));
         flushes.publishing.extend(groups.map(|home| (flush, home)));
         let mut later = Vec::new();
-        for (home, mut requests) in followers.0 {
+        for (home, mut requests) in followers.by_home {
             // One parcel is one entry of its group, and so survives whole or not at all.
             let may_join = flushes.held.is_empty() && flushes.may_follow(flush, home);
-            match publishes.0.iter_mut().find(|(other, _)| *other == home).filter(|_| may_join) {
+            match publishes.by_home.iter_mut().find(|(other, _)| *other == home).filter(|_| may_join) {
                 Some((_, published)) => published.append(&mut requests),
                 None => later.push((flush, home, requests)),
             }
         }
-        flushes.open.push_back((publishes.0.len() + later.len()) as u32);
+        flushes.open.push_back((publishes.by_home.len() + later.len()) as u32);
         flushes.held.extend(later);
-        publishes.0.into_iter().for_each(|(home, requests)| self.post(&mut flushes, flush, home, requests, true));
+        publishes.by_home.into_iter().for_each(|(home, requests)| self.post(&mut flushes, flush, home, requests, true));
         self.advance(&mut flushes);
+        drop((flushes, publishes.epoch));
         flush
     }
 

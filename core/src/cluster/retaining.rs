@@ -48,7 +48,8 @@ impl Cluster {
         });
     }
 
-    /// Returns once this node has all that was retained so far, on any live node. One that is cut off has what it has.
+    /// Returns once this node has all that was retained so far, on any live node. A node that does not answer in
+    /// time is passed over, and one that is cut off has what it has.
     pub fn await_retained(&self, node: &Arc<Node>) {
         let (sender, own) = mpsc::sync_channel(1);
         self.find_last_retained(node, move |index| _ = sender.send(index));

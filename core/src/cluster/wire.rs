@@ -77,9 +77,13 @@ pub(crate) enum Request {
     /// The queue takes from the front for as long as it has room, and says how many that was.
     Offer(Id, Vec<Entry>),
     /// A subscription's retained messages follow, in portions.
-    ExpectRetained(Id),
+    Watch {
+        queue: Id,
+        watch: Id,
+    },
     RetainedFor {
         queue: Id,
+        watch: Id,
         entries: Vec<Entry>,
         is_last: bool,
     },
@@ -190,6 +194,8 @@ pub(crate) enum Answer {
     NotEmpty,
     /// The queue is deleted, but its dead letters are still on their way.
     Departing,
+    /// The watch is gone, so the portion was not taken.
+    Unwatched,
     Count(u64),
     Counts {
         ready: u64,
@@ -213,17 +219,7 @@ impl Request {
     /// Whether it must be passed over when its parcel comes again, after its answer was lost.
     pub(super) fn counts_once(&self) -> bool {
         use Request::*;
-        matches!(
-            self,
-            Deposit { .. }
-                | Offer(..)
-                | RetainedFor { .. }
-                | Purge(_)
-                | SetState { .. }
-                | Retain(..)
-                | Define(_)
-                | Revise(_)
-        )
+        matches!(self, Deposit { .. } | Offer(..) | Purge(_) | SetState { .. } | Retain(..) | Define(_) | Revise(_))
     }
 }
 
@@ -239,20 +235,24 @@ impl HasEntries for Request {
     }
 }
 
-/// Requests, sorted by where they go, and the epoch in which the first retained message among them was routed.
+/// Requests, sorted by where they go.
 #[derive(Default)]
-pub(crate) struct Parcels(pub Vec<(Home, Vec<Request>)>, pub Option<Arc<Epoch>>);
+pub(crate) struct Parcels {
+    pub by_home: Vec<(Home, Vec<Request>)>,
+    /// The one in which the first retained message among them was routed. It must be held until they are posted.
+    pub epoch: Option<Arc<Epoch>>,
+}
 
 impl Parcels {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.by_home.is_empty()
     }
 
     pub fn add(&mut self, home: Home, request: Request) {
-        match self.0.iter_mut().find(|(other, _)| *other == home) {
+        match self.by_home.iter_mut().find(|(other, _)| *other == home) {
             Some((_, requests)) => requests.push(request),
-            None => self.0.push((home, vec![request])),
+            None => self.by_home.push((home, vec![request])),
         }
     }
 }

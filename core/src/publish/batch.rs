@@ -151,7 +151,7 @@ impl Batch {
         if label.retain
             && let Some(cluster) = vhost.cluster()
         {
-            self.parcels.1.get_or_insert_with(|| cluster.epoch());
+            self.parcels.epoch.get_or_insert_with(|| cluster.epoch());
             self.parcels.add(Home::Group(RETAINED), Request::Retain(vhost.id, Entry::new(message.clone(), self.now)));
             self.trace.used_disk = true;
         } else if label.retain {

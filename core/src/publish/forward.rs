@@ -85,7 +85,7 @@ impl Voyage {
     fn begin(self, parcels: Parcels) {
         let voyage = Arc::new(self);
         let node = &voyage.queue.vhost.node;
-        for (home, requests) in parcels.0 {
+        for (home, requests) in parcels.by_home {
             let (answered, is_offer) = (voyage.clone(), matches!(requests[..], [Request::Offer(..)]));
             // The count of an offer is lost with a leader that fails, and all of it must then be made again.
             let answer = move |reply: Reply| Some(reply.answer).filter(|answer| !is_offer || *answer != Answer::Done);
@@ -94,6 +94,7 @@ impl Voyage {
                 voyage.note(home, None);
             }
         }
+        drop(parcels.epoch);
     }
 
     fn note(&self, home: Home, answer: Option<Answer>) {

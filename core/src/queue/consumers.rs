@@ -150,6 +150,13 @@ impl Consumers {
         self.all.iter().filter(|(_, consumer)| consumer.standing == Standing::Subscribed).map(|(key, _)| key).collect()
     }
 
+    /// Whether none is left but those that were cancelled for their backlog.
+    pub fn are_cut_off(&self) -> bool {
+        let is_cut_off =
+            |consumer: &Consumer| matches!(consumer.standing, Standing::Cancelled(CancelReason::Backlog(_)));
+        self.count == 0 && self.all.iter().any(|(_, consumer)| is_cut_off(consumer))
+    }
+
     #[inline]
     pub fn anyone_can_take(&self) -> bool {
         !self.turns.is_empty()

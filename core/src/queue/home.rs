@@ -1,6 +1,7 @@
 //! A queue in a cluster. Every node has it, for routing, but it is awake only at its home.
 
 use super::{Effects, Fate, Queue, State};
+use crate::catalog::Id;
 use crate::clock::{Millis, NEVER};
 use crate::cluster::{Answer, Home, PATIENCE, Request};
 use crate::replica::Op;
@@ -130,8 +131,8 @@ impl Queue {
         }
     }
 
-    pub fn expect_retained_here(self: &Arc<Self>) -> Answer {
-        self.run(|state, _| state.expect_retained(self.vhost.node.clock.now()));
+    pub fn watch_here(self: &Arc<Self>, watch: Id) -> Answer {
+        self.run(|state, _| state.start_watch(watch, self.vhost.node.clock.now()));
         Answer::Done
     }
 

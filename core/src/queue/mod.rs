@@ -165,12 +165,20 @@ impl Queue {
 
     /// Empties `arrivals` into the queue. See [`State::enqueue`] for `refused`.
     pub fn enqueue(self: &Arc<Self>, arrivals: &mut Vec<Entry>, refused: Option<&mut Vec<u64>>, now: Millis) -> Trace {
-        self.take_in(arrivals, refused, now, |state, arrivals| state.note_new_values(arrivals, now))
+        self.take_in(arrivals, refused, now, |state, arrivals| state.note_new_values(arrivals))
     }
 
-    /// The same for a portion of the retained messages that a subscription starts with.
-    pub fn enqueue_retained(self: &Arc<Self>, portion: &mut Vec<Entry>, is_last: bool, now: Millis) -> Trace {
-        self.take_in(portion, Some(&mut Vec::new()), now, |state, portion| state.freshen(portion, is_last, now))
+    /// The same for a portion of retained messages, unless the watch for them is gone. See [`State::freshen`].
+    pub fn enqueue_watched(
+        self: &Arc<Self>,
+        watch: Id,
+        portion: &mut Vec<Entry>,
+        is_last: bool,
+        now: Millis,
+    ) -> Option<Trace> {
+        let mut is_watched = false;
+        let freshen = |state: &mut State, portion: &mut _| is_watched = state.freshen(watch, portion, is_last, now);
+        Some(self.take_in(portion, Some(&mut Vec::new()), now, freshen)).filter(|_| is_watched)
     }
 
     fn take_in(

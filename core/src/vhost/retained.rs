@@ -2,14 +2,14 @@
 
 use super::{Actor, Vhost};
 use crate::access::{Action, Principal};
-use crate::catalog::Record;
+use crate::catalog::{Id, Record};
 use crate::clock::Millis;
-use crate::cluster::{Cluster, Request};
+use crate::cluster::{Answer, Cluster, Request};
 use crate::pressure::Level;
 use crate::queue::{Browser, Entry, Queue, Roots, State};
 use crate::routing::{Part, levels, parts};
 use crate::store::Position;
-use crate::{Binding, Destination, Error, Message, Result, Shortage, Syntax, TopicTrie, encoding};
+use crate::{Binding, Destination, Error, Message, Result, Shortage, Syntax, TopicTrie, encoding, random_id};
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -179,25 +179,26 @@ impl Vhost {
             let is_shown = self.shows(key, entry, client.map(|client| &**client.principal), now);
             portion.extend(is_shown.then(|| as_filtered(entry.clone(), binding)));
             if portion.len() == PORTION {
-                used_disk = self
-                    .send_portion(&queue, &mut portion, false, now)
-                    .map(|used| used || matches!(used_disk, Ok(true)));
+                used_disk =
+                    self.send_portion(&queue, &mut portion, now).map(|used| used || matches!(used_disk, Ok(true)));
             }
             used_disk.is_ok()
         });
-        Ok(used_disk? | (!portion.is_empty() && self.send_portion(&queue, &mut portion, false, now)?))
+        Ok(used_disk? | (!portion.is_empty() && self.send_portion(&queue, &mut portion, now)?))
+    }
+
+    fn send_portion(&self, queue: &Arc<Queue>, portion: &mut Vec<Entry>, now: Millis) -> Result<bool> {
+        self.ration(queue, portion)?;
+        Ok(queue.enqueue(portion, Some(&mut Vec::new()), now).used_disk)
     }
 
     /// While the disk is short, entries that need it draw on the allowance that publishes have.
-    fn send_portion(&self, queue: &Arc<Queue>, portion: &mut Vec<Entry>, is_last: bool, now: Millis) -> Result<bool> {
+    fn ration(&self, queue: &Queue, portion: &[Entry]) -> Result<()> {
         let pressure = &self.node.pressure;
-        if pressure.is_at(Level::Short, Shortage::Disk)
+        let lacks_room = pressure.is_at(Level::Short, Shortage::Disk)
             && (portion.iter().any(|entry| queue.nature.keeps(entry.durable)) || queue.read(State::is_paged))
-            && !pressure.claim_disk(portion.len() * STORED_ENTRY)
-        {
-            return Err(Error::Exhausted(Shortage::Disk));
-        }
-        Ok(queue.enqueue_retained(portion, is_last, now).used_disk)
+            && !pressure.claim_disk(portion.len() * STORED_ENTRY);
+        if lacks_room { Err(Error::Exhausted(Shortage::Disk)) } else { Ok(()) }
     }
 
     /// Sends a portion at a time, so that memory does not grow with their number.
@@ -216,26 +217,47 @@ impl Vhost {
                 return Ok(false);
             }
         }
-        queue.ask(Request::ExpectRetained(queue.id), Queue::expect_retained_here)?;
-        cluster.await_retained(&self.node);
         let (mut browser, mut after, mut used_disk) = (Browser::new(&self.node), None, false);
+        let mut watch = self.start_watch(cluster, queue)?;
         loop {
             let (mut entries, last_key) = self.portion_after(after.as_deref(), binding, client);
             cluster.block(|| browser.fill(&mut entries, |_| true)).map_err(|why| Error::Unreadable(why.to_string()))?;
-            // Nothing keeps their place in the log any more.
-            entries.iter_mut().for_each(|entry| entry.position = 0);
-            let is_last = last_key.is_none();
-            match queue.home() {
-                Some(home) => {
-                    _ = cluster.call(home, Request::RetainedFor { queue: queue.id, entries, is_last }, &self.node)?
-                }
-                None => used_disk |= self.send_portion(queue, &mut entries, is_last, self.node.clock.now())?,
+            match self.send_watched(queue, watch, entries, last_key.is_none())? {
+                None => watch = self.start_watch(cluster, queue)?,
+                Some(used) if last_key.is_none() => return Ok(used_disk | used),
+                Some(used) => (after, used_disk) = (last_key, used_disk | used),
             }
-            if is_last {
-                return Ok(used_disk);
-            }
-            after = last_key;
         }
+    }
+
+    /// Afterwards, every value that this node lacks is one that the watch sees.
+    fn start_watch(&self, cluster: &Cluster, queue: &Arc<Queue>) -> Result<Id> {
+        let watch = random_id();
+        queue.ask(Request::Watch { queue: queue.id, watch }, |queue| queue.watch_here(watch))?;
+        cluster.await_retained(&self.node);
+        Ok(watch)
+    }
+
+    /// Returns whether it wrote to this node's log, or `None` if the watch is gone.
+    fn send_watched(
+        &self,
+        queue: &Arc<Queue>,
+        watch: Id,
+        mut entries: Vec<Entry>,
+        is_last: bool,
+    ) -> Result<Option<bool>> {
+        if let Some(home) = queue.home() {
+            let answer = self.node.clustered().call(
+                home,
+                Request::RetainedFor { queue: queue.id, watch, entries, is_last },
+                &self.node,
+            )?;
+            return Ok((answer != Answer::Unwatched).then_some(false));
+        }
+        // Nothing keeps their place in the log any more.
+        entries.iter_mut().for_each(|entry| entry.position = 0);
+        self.ration(queue, &entries)?;
+        Ok(queue.enqueue_watched(watch, &mut entries, is_last, self.node.clock.now()).map(|trace| trace.used_disk))
     }
 
     /// Also returns the last key, if more may follow.

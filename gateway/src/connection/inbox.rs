@@ -1,6 +1,6 @@
 //! The reading half of a turn.
 
-use super::arrears;
+use super::round::Round;
 use crate::transport::Transport;
 use std::cell::Cell;
 use std::mem;
@@ -9,9 +9,8 @@ use std::time::{Duration, Instant};
 use trivium_core::session::{Output, Session, Status};
 
 const MAX_CHUNK: usize = 256 * 1024;
-const MIN_CHUNK: usize = 8 * 1024;
-/// Chunks shrink when one takes longer than this, as small messages for many queues do, since other clients wait.
-const TIME_SLICE: Duration = Duration::from_micros(400);
+const MIN_CHUNK: usize = 4 * 1024;
+
 /// A paused session's socket is read this far, which shows whether the peer has gone.
 const READ_AHEAD: usize = 8 * 1024;
 /// A shorter tail is copied out of the buffer. With a longer one, the connection takes the buffer over.
@@ -63,6 +62,7 @@ impl Inbox {
         session: &mut impl Session,
         output: &mut Output,
         now: Instant,
+        round: Round,
     ) -> bool {
         let is_paused = session.status() != Status::Reading;
         let was_held_up = is_paused || self.is_held_up;
@@ -73,12 +73,11 @@ impl Inbox {
         let taken = self.read(cx, transport, &mut buffer, wanted);
         let used = if is_paused || buffer.is_empty() { 0 } else { session.receive(&buffer, now, output) };
         self.keep_tail(buffer, used);
-        arrears::note_read(used);
 
         self.is_held_up = is_paused || session.status() != Status::Reading;
         self.is_exhausted = self.has_ended && !was_held_up && !self.is_held_up && used == 0;
-        if used >= MIN_CHUNK {
-            self.fit_chunk(used, now.elapsed());
+        if used > 0 {
+            self.fit_chunk(used, now.elapsed(), round);
         }
         taken == wanted || self.has_ended
     }
@@ -123,8 +122,12 @@ impl Inbox {
         taken
     }
 
-    fn fit_chunk(&mut self, used: usize, took: Duration) {
-        let fitting = used as u64 * TIME_SLICE.as_nanos() as u64 / (took.as_nanos() as u64).max(1);
+    fn fit_chunk(&mut self, used: usize, took: Duration, round: Round) {
+        let slice = round.note_read(took);
+        if used < MIN_CHUNK / 2 {
+            return;
+        }
+        let fitting = used as u64 * slice.as_nanos() as u64 / (took.as_nanos() as u64).max(1);
         // Halfway there, since the thread may only have been descheduled.
         self.chunk = self.chunk.midpoint(fitting.clamp(MIN_CHUNK as u64, MAX_CHUNK as u64) as u32);
     }

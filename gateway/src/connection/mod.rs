@@ -4,9 +4,9 @@
 //! deliveries, and writes once. It does so in buffers that belong to the thread, and the connection keeps only what is
 //! left over: an unfinished frame, or output that the socket did not take.
 
-mod arrears;
 mod inbox;
 mod outbox;
+mod round;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +14,7 @@ use crate::server::Tasks;
 use crate::transport::Transport;
 use inbox::Inbox;
 use outbox::Outbox;
+use round::{Mark, Round};
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -64,6 +65,7 @@ async fn close(mut transport: impl Transport, outbox: Outbox, linger: Duration) 
 struct Connection<S> {
     session: S,
     inbox: Inbox,
+    mark: Mark,
     /// Set once the peer has gone. Until then the session may work through what the peer had sent.
     give_up_at: Option<Instant>,
 }
@@ -78,7 +80,7 @@ enum Next {
 
 impl<S: Session> Connection<S> {
     fn new(session: S) -> Connection<S> {
-        Connection { session, inbox: Inbox::default(), give_up_at: None }
+        Connection { session, inbox: Inbox::default(), mark: Mark::now(), give_up_at: None }
     }
 
     /// Takes one turn. Ready when the session is over.
@@ -90,14 +92,14 @@ impl<S: Session> Connection<S> {
         timer: Pin<&mut Sleep>,
         is_stopping: bool,
     ) -> Poll<()> {
-        let now = Instant::now();
-        let may_read = !outbox.is_overdrawn();
+        let (now, round) = (Instant::now(), self.mark.advance());
+        let reads_in = (!outbox.is_overdrawn()).then_some(round);
         let mut next = outbox.fill(transport.is_framed(), |output| {
             if is_stopping {
                 self.session.shut_down(output);
                 return Next::Close;
             }
-            self.exchange(cx, transport, output, may_read, now)
+            self.exchange(cx, transport, output, reads_in, now)
         });
         if next == Next::Close {
             return Poll::Ready(());
@@ -105,8 +107,9 @@ impl<S: Session> Connection<S> {
 
         // After a failed write there may still be acks to read, or a goodbye that cancels a will.
         let mut has_new_room = outbox.write(cx, transport);
-        while matches!(has_new_room, Ok(true)) && arrears::remain() {
-            if outbox.fill(transport.is_framed(), |output| self.exchange(cx, transport, output, false, now))
+        let allowance = if matches!(has_new_room, Ok(true)) { round.note_laggard() } else { Duration::ZERO };
+        while matches!(has_new_room, Ok(true)) && now.elapsed() < allowance {
+            if outbox.fill(transport.is_framed(), |output| self.exchange(cx, transport, output, None, now))
                 == Next::Close
             {
                 return Poll::Ready(());
@@ -126,18 +129,18 @@ impl<S: Session> Connection<S> {
         Poll::Pending
     }
 
-    /// Gives the session its input, and takes its output.
+    /// Gives the session its input, if there is a round to read in, and takes its output.
     fn exchange(
         &mut self,
         cx: &mut Context<'_>,
         transport: &mut impl Transport,
         output: &mut Output,
-        may_read: bool,
+        reads_in: Option<Round>,
         now: Instant,
     ) -> Next {
         let mut has_more = false;
-        if may_read {
-            has_more = self.inbox.feed(cx, transport, &mut self.session, output, now.into_std());
+        if let Some(round) = reads_in {
+            has_more = self.inbox.feed(cx, transport, &mut self.session, output, now.into_std(), round);
             if self.session.status() == Status::Closed {
                 return Next::Close;
             }
@@ -149,7 +152,7 @@ impl<S: Session> Connection<S> {
         self.session.poll(now.into_std(), output);
         match self.session.status() {
             Status::Closed => Next::Close,
-            Status::Reading if may_read && (has_more || self.inbox.is_held_up()) => Next::Again,
+            Status::Reading if reads_in.is_some() && (has_more || self.inbox.is_held_up()) => Next::Again,
             _ => Next::Wait,
         }
     }

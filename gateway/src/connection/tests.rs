@@ -222,14 +222,14 @@ async fn a_stop_reaches_an_idle_client() {
     assert_eq!(rest_of(&mut client).await, b"stopping\n");
 }
 
-#[tokio::test]
-async fn a_subscriber_goes_on_until_its_thread_has_written_what_it_read() {
+#[tokio::test(start_paused = true)]
+async fn a_subscriber_that_is_behind_goes_on_only_if_its_thread_has_been_reading() {
     let (echo, (_client, server)) = (Echo::default(), duplex(64 * MIB));
     let mut connection = Connection::new(echo.accept(peer(), Waker::noop().clone(), Instant::now().into_std()));
     let (mut transport, mut outbox, mut timer) = (Plain(server), Outbox::default(), pin!(sleep(Duration::MAX)));
-    for (read, delivered) in [(0, 1), (3 * MIB, 3), (0, 1), (100 * MIB, 4)] {
+    for (read, delivered) in [(Duration::ZERO, 1), (Duration::from_millis(1), 10), (Duration::ZERO, 1)] {
         echo.state().to_deliver = vec![MIB; 10];
-        arrears::note_read(read);
+        Round::default().note_read(read);
         _ = connection.poll(
             &mut Context::from_waker(Waker::noop()),
             &mut transport,
@@ -237,7 +237,7 @@ async fn a_subscriber_goes_on_until_its_thread_has_written_what_it_read() {
             timer.as_mut(),
             false,
         );
-        assert_eq!(echo.state().to_deliver.len(), 10 - delivered, "after {read} bytes");
+        assert_eq!(echo.state().to_deliver.len(), 10 - delivered, "after reading for {read:?}");
     }
 }
 

@@ -150,7 +150,7 @@ fn accept(
 }
 
 /// The signals are caught from this call on, whenever the result is awaited.
-fn stop_signal() -> Result<impl Future<Output = ()>, Error> {
+pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>, Error> {
     let catch = |kind| signal(kind).map_err(Error::SetUp);
     let (mut terminate, mut interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
     Ok(async move {

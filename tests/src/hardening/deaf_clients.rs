@@ -2,11 +2,13 @@
 
 use super::{MIB, MQTT_LOGIN, STOMP_LOGIN, amqp_login, expect_service, resident_bytes, say};
 use crate::clients::amqp::persistent;
+use crate::clients::http::Http;
 use crate::clients::mqtt::{Hello, Mqtt, message};
 use crate::clients::raw_amqp::{RawAmqp, method, method_frame, publish_frames};
 use crate::clients::stomp::Stomp;
 use crate::durability::failing_disk::{Outage, SEGMENT};
 use crate::harness::{Broker, Launch};
+use futures_util::future::join_all;
 use rumqttc::v5::mqttbytes::v5::Publish;
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
@@ -47,6 +49,34 @@ async fn the_backlog_of_subscribers_that_never_read_stays_out_of_memory() {
     }
     expect_service(&broker).await;
     assert!(resident_bytes(&broker) < before + 100 * MIB);
+}
+
+#[tokio::test]
+async fn nothing_is_kept_for_subscribers_that_are_cut_off_and_never_hear_of_it() {
+    let broker = Launch::new().args(&["--max-subscription-backlog", "2MiB"]).start();
+    let mut device = Mqtt::subscriber(&broker, "a", 1).await;
+    let mut stomp = Stomp::connect(&broker).await;
+    stomp.subscribe("/topic/a", &[]).await;
+    let mut publisher = Mqtt::connect(&broker).await;
+    for _ in 0..60 {
+        publisher.publish("a", 1, vec![0; MIB]).await;
+    }
+    let queues = Http::guest(&broker).get("queues").await;
+    assert!(queues.as_array().unwrap().iter().all(|queue| queue["messages_ready"] == 0), "{queues}");
+    assert!(device.rest().await.ends_with(b" bytes behind"));
+}
+
+#[tokio::test]
+async fn many_clients_that_never_read_their_answers_share_one_bound() {
+    let broker = Broker::start();
+    let before = resident_bytes(&broker);
+    let clients = (0..30).map(async |_| {
+        let mut stomp = say(broker.stomp(), STOMP_LOGIN).await;
+        write_until_ignored(&mut stomp, &receipt_request()).await;
+        stomp
+    });
+    let _clients = join_all(clients).await;
+    assert!(resident_bytes(&broker) < before + 110 * MIB);
 }
 
 #[tokio::test]

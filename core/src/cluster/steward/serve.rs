@@ -48,13 +48,16 @@ impl Steward<'_> {
                     Answer::Count(count)
                 });
             }
-            Request::ExpectRetained(queue) => owed.reply.answer = self.with_queue(queue, Queue::expect_retained_here),
-            Request::RetainedFor { queue, mut entries, is_last } => {
-                if let Some(queue) = self.queue(queue) {
-                    self.localise(&queue, &mut entries, owed);
-                    queue.enqueue_retained(&mut entries, is_last, self.node.clock.now());
+            Request::Watch { queue, watch } => {
+                owed.reply.answer = self.with_queue(queue, |queue| queue.watch_here(watch))
+            }
+            Request::RetainedFor { queue, watch, mut entries, is_last } => {
+                owed.reply.answer = self.with_queue(queue, |queue| {
+                    self.localise(queue, &mut entries, owed);
                     self.node.agenda.note_traffic();
-                }
+                    let taken = queue.enqueue_watched(watch, &mut entries, is_last, self.node.clock.now());
+                    taken.map_or(Answer::Unwatched, |_| Answer::Done)
+                });
             }
             Request::Touch(queue) => owed.reply.answer = self.with_queue(queue, Queue::touch_here),
             Request::Purge(queue) => {

@@ -88,11 +88,17 @@ impl State {
         const OVERHEAD: u64 = 64;
         let outlives_connection = self.nature.is_stored && !self.nature.auto_delete;
         let tally = self.ready.tally();
-        if self.nature.role.is_subscriber() && !outlives_connection && tally.bytes + tally.count * OVERHEAD > limit {
+        if !self.nature.role.is_subscriber() || outlives_connection || tally.count == 0 {
+            return;
+        }
+        if tally.bytes + tally.count * OVERHEAD > limit {
             for key in self.consumers.subscribed() {
                 self.cancel(key, CancelReason::Backlog(limit), effects);
-                self.purge(effects);
             }
+        }
+        // A client that reads nothing does not hear of it either, so its queue may stay for long.
+        if self.consumers.are_cut_off() {
+            self.purge(effects);
         }
     }
 }

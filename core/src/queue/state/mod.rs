@@ -97,7 +97,7 @@ struct Rare {
     outgoing: Hand,
     /// Somebody is publishing the front of `outgoing`.
     is_forwarding: bool,
-    watch: watch::Watch,
+    watches: Vec<watch::Watch>,
 }
 
 /// Since the broker started.
@@ -197,7 +197,7 @@ impl State {
     pub fn deadline(&self) -> Millis {
         let expiry = if self.is_loading_page { NEVER } else { self.ready.due() };
         let retry = self.rare.as_ref().and_then(|rare| rare.held.first_key_value()).map_or(NEVER, |(key, _)| key.0);
-        expiry.min(retry).min(self.timeout_due).min(self.abandoned_at())
+        expiry.min(retry).min(self.timeout_due).min(self.abandoned_at()).min(self.first_lapse())
     }
 
     fn abandoned_at(&self) -> Millis {
@@ -212,6 +212,7 @@ impl State {
         if self.abandoned_at() <= now {
             return self.delete(effects);
         }
+        self.drop_lapsed_watches(now);
         if self.timeout_due <= now {
             self.cancel_late_consumers(now, effects);
         }

@@ -337,16 +337,19 @@ fn retained_messages_give_way_to_values_that_came_while_they_were_awaited() {
         Entry::new(Message::new(&Draft { label, body: body.as_bytes(), ..Draft::default() }, 0), 0)
     };
     let mut state = State::new(Nature::default(), Rules::default().shared(), 0);
-    let bodies = |state: &mut State, now| {
+    let bodies = |state: &mut State, watch| {
         let mut portion = vec![value("kept", "old"), value("changed", "old"), value("deleted", "old")];
-        state.freshen(&mut portion, true, now);
+        let is_watched = state.freshen(watch, &mut portion, true, 0);
         let bodies = portion.iter().map(|entry| entry.message.as_ref().unwrap().body().escape_ascii().to_string());
-        bodies.collect::<Vec<_>>()
+        (is_watched, bodies.collect::<Vec<_>>().join(" "))
     };
-    for (now, expected) in [(1, &["old", "new"][..]), (60_000, &["old"; 3])] {
-        state.expect_retained(0);
-        state.note_new_values(&[value("changed", "new"), value("deleted", "")], 0);
-        assert_eq!(bodies(&mut state, now), expected);
-        assert_eq!(bodies(&mut state, now), ["old"; 3]);
-    }
+    state.start_watch(1, 0);
+    state.start_watch(2, 0);
+    state.note_new_values(&[value("changed", "new"), value("deleted", "")]);
+    state.start_watch(3, 0);
+    assert_eq!(bodies(&mut state, 1), (true, "old new".into()));
+    assert_eq!(bodies(&mut state, 1), (false, String::new()));
+    assert_eq!(bodies(&mut state, 3), (true, "old old old".into()));
+    state.tick(state.deadline(), &mut Effects::default());
+    assert_eq!(bodies(&mut state, 2), (false, String::new()));
 }

@@ -4,12 +4,14 @@ use super::Perf;
 use super::tally::{Stamp, Tally};
 use crate::cli::messaging::Client;
 use crate::cli::output;
+use crate::server::stop_signal;
 use anyhow::{Context, Result};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use indicatif::HumanCount;
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
+
 use std::num::NonZeroU64;
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -18,7 +20,8 @@ use tokio::time::{Instant, interval, sleep_until};
 
 const TICK: Duration = Duration::from_millis(20);
 const SHOW_EVERY: Duration = Duration::from_millis(500);
-/// After the last publish, what is missing counts as lost once nothing has come for this long, or at the latest.
+/// Publishing ends once nothing has gone or come for this long. After that, what is missing counts as lost once nothing
+/// has come for as long again, or at the latest.
 const SILENCE: Duration = Duration::from_secs(5);
 const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 const NANOS: u128 = 1_000_000_000;
@@ -50,7 +53,7 @@ impl<'a> Load<'a> {
         tokio::select! {
             // They are all one task, whose budget would otherwise run out before each has had its turn.
             Some(Err(failure)) = tokio::task::coop::unconstrained(working.next()) => return Err(failure),
-            () = self.supervise() => drop(working),
+            () = self.supervise(stop_signal()?) => drop(working),
         }
         Ok(self.tally.into_inner())
     }
@@ -116,10 +119,10 @@ impl<'a> Load<'a> {
     }
 
     /// Shows the progress, stops the producers in time, and returns when there is nothing more to wait for.
-    async fn supervise(&self) {
+    async fn supervise(&self, stop: impl Future<Output = ()>) {
         tokio::select! {
-            () = self.watch_publishing() => {}
-            _ = tokio::signal::ctrl_c() => {}
+                    () = self.watch_publishing() => {}
+        () = stop => {}
         }
         self.quota.set(0);
         let _progress = output::progress(None, "waiting for the last messages");
@@ -138,7 +141,8 @@ impl<'a> Load<'a> {
             let tally = self.tally.borrow();
             let counts = [tally.sent(), tally.received];
             let done = self.start.elapsed().div_duration_f64(*self.options.duration).max(counts[0] as f64 / quota);
-            if done >= 1.0 {
+            let silence = Duration::from_nanos(self.now() - tally.last_sent_at.max(tally.last_received_at));
+            if done >= 1.0 || silence >= SILENCE {
                 return;
             }
             progress.set_position((done * 1000.0) as u64);

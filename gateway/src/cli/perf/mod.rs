@@ -12,6 +12,7 @@ use super::output;
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::builder::ArgPredicate::IsPresent;
+use clap::error::ErrorKind;
 use clap::{ValueEnum, value_parser};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -108,7 +109,9 @@ enum MqttVersion {
 
 impl Perf {
     pub async fn run(self) -> Result<()> {
-        self.check()?;
+        if let Err(conflict) = self.check() {
+            clap::Error::raw(ErrorKind::ArgumentConflict, format!("{conflict}\n")).exit();
+        }
         crate::server::raise_file_limit()?;
         let from = self.from.resolve(&self.access, "its URL")?;
         let to = self.to.as_ref().map(|to| to.resolve(&self.access, "its URL")).transpose()?;

@@ -52,7 +52,7 @@ impl Report {
             latency_us: tally
                 .has_stamps()
                 .then(|| PERCENTILES.into_iter().map(|(name, at)| (name.into(), latency(at).into())).collect()),
-            lost: tally.missing(),
+            lost: tally.lost(),
             duplicated: tally.duplicated,
             out_of_order: tally.has_stamps().then_some(tally.out_of_order),
             damaged: tally.damaged,

@@ -175,6 +175,11 @@ impl Tally {
         self.producers.iter().map(|producer| producer.unconfirmed).sum()
     }
 
+    /// What the broker never confirmed, it never promised.
+    pub fn lost(&self) -> u64 {
+        self.missing().saturating_sub(self.unconfirmed() * self.audiences)
+    }
+
     pub fn missing(&self) -> u64 {
         self.sent() * self.audiences - self.received
     }

@@ -118,7 +118,7 @@ pub fn explain(reason: Reason, properties: Properties<'_>) -> String {
     let meaning = match reason {
         Reason::UNSUPPORTED_VERSION => "unsupported version",
         Reason::CLIENT_ID_INVALID => "invalid client id",
-        Reason::BAD_LOGIN => "wrong user name or password",
+        Reason::BAD_LOGIN => "wrong user name or password, or no such virtual host",
         Reason::NOT_AUTHORIZED => "not authorised",
         Reason::SERVER_UNAVAILABLE => "unavailable",
         Reason::SHUTTING_DOWN => "shutting down",
