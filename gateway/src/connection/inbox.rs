@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use trivium_core::session::{Output, Session, Status};
 
 const MAX_CHUNK: usize = 256 * 1024;
-const MIN_CHUNK: usize = 4 * 1024;
+const MIN_CHUNK: usize = 8 * 1024;
 
 /// A paused session's socket is read this far, which shows whether the peer has gone.
 const READ_AHEAD: usize = 8 * 1024;
@@ -35,7 +35,7 @@ pub struct Inbox {
 
 impl Default for Inbox {
     fn default() -> Inbox {
-        Inbox { tail: Vec::new(), chunk: 64 * 1024, is_held_up: false, has_ended: false, is_exhausted: false }
+        Inbox { tail: Vec::new(), chunk: MIN_CHUNK as u32, is_held_up: false, has_ended: false, is_exhausted: false }
     }
 }
 
@@ -76,8 +76,8 @@ impl Inbox {
 
         self.is_held_up = is_paused || session.status() != Status::Reading;
         self.is_exhausted = self.has_ended && !was_held_up && !self.is_held_up && used == 0;
-        if used > 0 {
-            self.fit_chunk(used, now.elapsed(), round);
+        if taken > 0 {
+            self.fit_chunk(taken, now.elapsed(), round);
         }
         taken == wanted || self.has_ended
     }
@@ -122,14 +122,14 @@ impl Inbox {
         taken
     }
 
-    fn fit_chunk(&mut self, used: usize, took: Duration, round: Round) {
+    fn fit_chunk(&mut self, taken: usize, took: Duration, round: Round) {
         let slice = round.note_read(took);
-        if used < MIN_CHUNK / 2 {
-            return;
+        if taken >= MIN_CHUNK {
+            let fitting = taken as u64 * slice.as_nanos() as u64 / (took.as_nanos() as u64).max(1);
+            // In steps, since the thread may only have been descheduled, and other publishers may be speeding up too.
+            let (least, most) = (MIN_CHUNK.max(self.chunk as usize / 2), MAX_CHUNK.min(self.chunk as usize * 3 / 2));
+            self.chunk = fitting.clamp(least as u64, most as u64) as u32;
         }
-        let fitting = used as u64 * slice.as_nanos() as u64 / (took.as_nanos() as u64).max(1);
-        // Halfway there, since the thread may only have been descheduled.
-        self.chunk = self.chunk.midpoint(fitting.clamp(MIN_CHUNK as u64, MAX_CHUNK as u64) as u32);
     }
 }
 

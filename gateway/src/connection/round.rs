@@ -1,11 +1,12 @@
 //! How long a turn may be, given what its thread has done for the other connections since the last.
 //!
-//! With equal turns, no subscriber could keep up with many publishers. So publishers share a fixed time in each round,
-//! and the subscribers that are behind share a multiple of what the publishers took.
+//! With equal turns, no subscriber could keep up with many publishers. So while any is behind, publishers share a fixed
+//! time in each round, and those subscribers share a multiple of what the publishers took.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 /// What one connection may spend on a read, since the others wait, and what all may spend in a round.
 const SLICE: Duration = Duration::from_micros(400);
@@ -13,6 +14,8 @@ const READING: Duration = Duration::from_millis(4);
 /// A message can cost more to deliver than to take in, and can have several subscribers.
 const WRITING_PER_READING: u32 = 4;
 
+/// The second of the uptime until which publishers share. A subscriber's publishers may be on any thread.
+static SHARED_UNTIL: AtomicU64 = AtomicU64::new(0);
 static THREADS: AtomicU16 = AtomicU16::new(0);
 thread_local!(static NOW: Cell<Mark> = Cell::new(Mark { thread: THREADS.fetch_add(1, Relaxed), ..Mark::default() }));
 
@@ -50,15 +53,25 @@ impl Round {
     /// Counts a read, and returns how long the next one should take.
     pub fn note_read(self, took: Duration) -> Duration {
         NOW.set(Mark { micros_reading: NOW.get().micros_reading.wrapping_add(took.as_micros() as u32), ..NOW.get() });
-        let share = if self.reading > took { took.div_duration_f32(self.reading) } else { 1.0 };
+        let share = if self.reading > READING / 2 && uptime() < SHARED_UNTIL.load(Relaxed) {
+            took.div_duration_f32(self.reading).min(1.0)
+        } else {
+            1.0
+        };
         SLICE.min(READING.mul_f32(share))
     }
 
     /// Counts a subscriber that is behind, and returns how long it may go on.
     pub fn note_laggard(self) -> Duration {
+        SHARED_UNTIL.store(uptime() + 2, Relaxed);
         NOW.set(Mark { laggards: NOW.get().laggards.wrapping_add(1), ..NOW.get() });
         self.reading.min(READING) * WRITING_PER_READING / u32::from(self.laggards.max(1))
     }
+}
+
+fn uptime() -> u64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_secs()
 }
 
 #[cfg(test)]
