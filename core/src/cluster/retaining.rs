@@ -33,6 +33,11 @@ impl Cluster {
         }));
     }
 
+    /// Has this node vouch for all that is committed. What a node's clients retained is forgotten when it goes.
+    pub(super) fn adopt_retained(&self, node: &Node) {
+        self.post(Home::Group(RETAINED), Vec::new(), None, node);
+    }
+
     /// Gives `then` the index by which all that this node's clients have retained so far is committed.
     pub(super) fn find_last_retained(&self, node: &Arc<Node>, then: impl FnOnce(u64) + Send + 'static) {
         let node = node.clone();
@@ -48,12 +53,13 @@ impl Cluster {
         });
     }
 
-    /// Returns once this node has all that was retained so far, on any live node. A node that does not answer in
+    /// Returns once this node has all that was retained so far, through any node. A node that does not answer in
     /// time is passed over, and one that is cut off has what it has.
     pub fn await_retained(&self, node: &Arc<Node>) {
+        let replies = self.ask_all(|| Some(Request::LastRetained), node);
+        // This comes second, since this node stands in for any that has gone meanwhile.
         let (sender, own) = mpsc::sync_channel(1);
         self.find_last_retained(node, move |index| _ = sender.send(index));
-        let replies = self.ask_all(|| Some(Request::LastRetained), node);
         let own = own.try_recv().or_else(|_| self.block(|| own.recv_timeout(super::PATIENCE))).unwrap_or(0);
         if !self.is_cut_off() {
             self.await_index(&self.retained, replies.iter().map(|(_, reply)| reply.index).fold(own, u64::max)).ok();

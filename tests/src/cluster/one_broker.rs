@@ -226,3 +226,15 @@ async fn a_subscription_to_changing_topics_never_gets_an_old_value_after_a_new_o
     };
     tokio::select! { () = change => {}, () = follow => {} }
 }
+
+#[tokio::test]
+async fn a_retained_value_is_found_right_after_the_node_that_took_it_has_died() {
+    let mut cluster = Cluster::start(3).await;
+    for node in 0..3 {
+        Mqtt::connect(cluster.node(node)).await.retain("state", node.to_string()).await;
+        cluster.kill(node);
+        assert_eq!(Mqtt::subscriber(cluster.node((node + 1) % 3), "state", 1).await.texts(1).await, [node.to_string()]);
+        cluster.restart(node).await;
+        assert_eq!(Mqtt::subscriber(cluster.node(node), "state", 1).await.texts(1).await, [node.to_string()]);
+    }
+}

@@ -6,7 +6,7 @@ use crate::cluster::outlet::{Outlet, Target};
 use crate::cluster::wire::{Frame, Pulse, Request};
 use crate::cluster::{Home, Link, NodeId, Relay, SILENCE};
 use crate::pressure::Level;
-use crate::replica::{GROUPS, GroupId};
+use crate::replica::{GROUPS, GroupId, RETAINED};
 use crate::{CancelReason, Eviction};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -65,6 +65,7 @@ impl Steward<'_> {
         if self.peers.remove(&other).is_none() {
             return;
         }
+        self.cluster.adopt_retained(self.node);
         let home = Home::Node(other);
         self.early.retain(|(from, _), _| *from != other);
         self.reigns
@@ -115,6 +116,9 @@ impl Steward<'_> {
                     self.cluster.send_ahead(outlet, Request::Resume(consumers), target, self.node);
                 }
                 outlet.aim(target);
+                if group == RETAINED {
+                    self.cluster.adopt_retained(self.node);
+                }
             }
         }
         let others = self.peers.iter().filter(|(other, _)| **other != self.me());
