@@ -34,6 +34,11 @@ pub(super) enum Frame {
         bytes: u64,
     },
     Pulse(Pulse),
+    /// The sender's consumers and its unanswered parcels for this reign have all gone before.
+    Resumed {
+        group: GroupId,
+        reign: u64,
+    },
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

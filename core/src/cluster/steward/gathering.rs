@@ -40,11 +40,16 @@ impl Steward<'_> {
     pub(super) fn resume(&mut self, group: GroupId, from: NodeId, consumers: Vec<(Precedence, Attach)>) {
         let consumers = consumers.into_iter().map(|(precedence, attach)| (precedence, from, attach));
         match self.reign(group).and_then(|reign| reign.gathering.as_mut()) {
-            Some(gathering) => {
-                gathering.awaited.retain(|node| *node != from);
-                gathering.consumers.extend(consumers);
-            }
+            Some(gathering) => gathering.consumers.extend(consumers),
             None => self.take_over(consumers.collect(), |_| {}),
+        }
+    }
+
+    /// A node is awaited until its parcels are here too, since they may have acks.
+    pub(super) fn note_resumed(&mut self, group: GroupId, since: u64, from: NodeId) {
+        let reign = self.reign(group).filter(|reign| reign.announced() == Some(since));
+        if let Some(gathering) = reign.and_then(|reign| reign.gathering.as_mut()) {
+            gathering.awaited.retain(|node| *node != from);
         }
     }
 

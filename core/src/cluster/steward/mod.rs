@@ -143,6 +143,7 @@ impl<'a> Steward<'a> {
             }
             (Frame::Room { relay, attachment, bytes }, _) => self.make_room((from, relay), attachment, bytes),
             (Frame::Pulse(pulse), _) => self.hear(from, arrived_at, pulse),
+            (Frame::Resumed { group, reign }, _) => self.note_resumed(group, reign, from),
         }
         Ok(())
     }

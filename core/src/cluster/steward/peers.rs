@@ -115,7 +115,8 @@ impl Steward<'_> {
                     let consumers = self.relays_to(outlet.home).iter().filter_map(|relay| relay.move_house()).collect();
                     self.cluster.send_ahead(outlet, Request::Resume(consumers), target, self.node);
                 }
-                outlet.aim(target);
+                outlet.aim(target.clone());
+                target.iter().for_each(|target| self.send(target.node, &Frame::Resumed { group, reign: target.reign }));
                 if group == RETAINED {
                     self.cluster.adopt_retained(self.node);
                 }
