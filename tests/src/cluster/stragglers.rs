@@ -66,7 +66,10 @@ async fn one_broken_link_loses_no_binding_and_no_auto_delete_queue() {
     assert_eq!(consumer.texts(1).await, ["still there"]);
 
     cluster.heal();
-    cluster.settle().await;
+    // A new leader can't tell that a queue had a consumer, so the group must be back, with this one, before it dies.
+    eventually("its group is back", async || cluster.leader_of(&fleeting).await == leader).await;
+    near.publish_with("", &fleeting, "back", persistent()).await;
+    while consumer.texts(1).await != ["back"] {}
     cluster.kill(apart);
     eventually("it goes once its consumer is gone for good", async || !near.has_queue(&fleeting).await).await;
 }
