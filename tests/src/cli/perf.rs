@@ -1,7 +1,9 @@
 //! `perf`. These check its counts, never its speed.
 
 use super::{column, trivium};
+use crate::clients::http::Http;
 use crate::harness::{Broker, eventually};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 fn perf(broker: &Broker, from: &str, to: &str, flags: &str) -> Value {
@@ -76,9 +78,32 @@ fn loss_fails_the_run() {
 }
 
 #[test]
+fn a_window_that_stays_full_ends_the_run_before_its_time() {
+    let broker = Broker::start();
+    broker.cli("topic-permissions set guest .*").arg("(?#any filter)[.]never$").ok();
+    trivium(&format!("perf {} --duration 1h --window 4", broker.via("mqtt"))).fails_with("the check failed: 4 lost");
+}
+
+#[tokio::test]
+async fn a_run_that_is_stopped_reports_and_cleans_up() {
+    let broker = Broker::start();
+    let running = trivium(&format!("perf {} --duration 1h --rate 100 --durable --json", broker.via("mqtt"))).start();
+    let queues = || broker.cli("queues").json();
+    eventually("it is under way", async || {
+        Http::guest(&broker).get("queues").await[0]["message_stats"]["ack"].as_u64() > Some(0)
+    })
+    .await;
+    kill_process(Pid::from_child(&running.0), Signal::TERM).unwrap();
+    let [sent, received, _] = counts(&serde_json::from_str(&running.ok().0).unwrap());
+    assert!(sent > 0 && received == sent);
+    eventually("its session is gone", async || column(&queues(), "name").is_empty()).await;
+}
+
+#[test]
 fn options_that_cannot_take_effect_are_refused() {
     trivium("perf amqp --qos 1").fails_with("neither side speaks MQTT");
     trivium("perf mqtt --qos 0 --durable").fails_with("QoS 0");
     trivium("perf mqtt --route queue").fails_with("MQTT has no queues");
+    assert_eq!(trivium("perf amqp --qos 1").start().finish().status.code(), Some(2));
     trivium("perf kafka").fails_with("the schemes are amqp, ");
 }

@@ -121,8 +121,8 @@ impl<'a> Load<'a> {
     /// Shows the progress, stops the producers in time, and returns when there is nothing more to wait for.
     async fn supervise(&self, stop: impl Future<Output = ()>) {
         tokio::select! {
-                    () = self.watch_publishing() => {}
-        () = stop => {}
+            () = self.watch_publishing() => {}
+            () = stop => {}
         }
         self.quota.set(0);
         let _progress = output::progress(None, "waiting for the last messages");

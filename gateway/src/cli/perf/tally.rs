@@ -217,6 +217,13 @@ mod tests {
     }
 
     #[test]
+    fn what_was_never_confirmed_is_not_lost() {
+        let mut tally = Tally::new(1, 3, false, Stamp::SIZE);
+        (tally.producers[0].sent, tally.producers[0].unconfirmed) = (10, 4);
+        assert_eq!((tally.missing(), tally.lost()), (30, 18));
+    }
+
+    #[test]
     fn consumers_that_share_need_each_message_once_between_them() {
         let every_other = |first| (first..200).step_by(2).collect();
         assert_eq!(judge(true, [every_other(1), every_other(0)]), [0, 0, 0, 0]);
