@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use trivium_core::session::{Output, Session, Status};
 
 const MAX_CHUNK: usize = 256 * 1024;
-const MIN_CHUNK: usize = 8 * 1024;
+const FIRST_CHUNK: u32 = 8 * 1024;
+const MIN_CHUNK: usize = 2 * 1024;
 
 /// A paused session's socket is read this far, which shows whether the peer has gone.
 const READ_AHEAD: usize = 8 * 1024;
@@ -27,6 +28,7 @@ pub struct Inbox {
     tail: Vec<u8>,
     /// How much one turn reads.
     chunk: u32,
+    last_read: u32,
     /// The session has paused, so the tail may hold whole frames.
     is_held_up: bool,
     has_ended: bool,
@@ -35,11 +37,22 @@ pub struct Inbox {
 
 impl Default for Inbox {
     fn default() -> Inbox {
-        Inbox { tail: Vec::new(), chunk: MIN_CHUNK as u32, is_held_up: false, has_ended: false, is_exhausted: false }
+        Inbox {
+            tail: Vec::new(),
+            chunk: FIRST_CHUNK,
+            last_read: 0,
+            is_held_up: false,
+            has_ended: false,
+            is_exhausted: false,
+        }
     }
 }
 
 impl Inbox {
+    pub fn last_read(&self) -> usize {
+        self.last_read as usize
+    }
+
     pub fn is_held_up(&self) -> bool {
         self.is_held_up
     }
@@ -76,6 +89,7 @@ impl Inbox {
 
         self.is_held_up = is_paused || session.status() != Status::Reading;
         self.is_exhausted = self.has_ended && !was_held_up && !self.is_held_up && used == 0;
+        self.last_read = taken as u32;
         if taken > 0 {
             self.fit_chunk(taken, now.elapsed(), round);
         }
@@ -123,12 +137,11 @@ impl Inbox {
     }
 
     fn fit_chunk(&mut self, taken: usize, took: Duration, round: Round) {
-        let slice = round.note_read(took);
+        let fitting = round.note_read(taken, took);
         if taken >= MIN_CHUNK {
-            let fitting = taken as u64 * slice.as_nanos() as u64 / (took.as_nanos() as u64).max(1);
             // In steps, since the thread may only have been descheduled, and other publishers may be speeding up too.
             let (least, most) = (MIN_CHUNK.max(self.chunk as usize / 2), MAX_CHUNK.min(self.chunk as usize * 3 / 2));
-            self.chunk = fitting.clamp(least as u64, most as u64) as u32;
+            self.chunk = fitting.clamp(least, most) as u32;
         }
     }
 }

@@ -66,6 +66,9 @@ struct Connection<S> {
     session: S,
     inbox: Inbox,
     mark: Mark,
+    rounds_to_sit_out: u8,
+    /// Its last turn left an ack unwritten, so that the message could reach its subscriber first.
+    holds_answer: bool,
     /// Set once the peer has gone. Until then the session may work through what the peer had sent.
     give_up_at: Option<Instant>,
 }
@@ -80,7 +83,14 @@ enum Next {
 
 impl<S: Session> Connection<S> {
     fn new(session: S) -> Connection<S> {
-        Connection { session, inbox: Inbox::default(), mark: Mark::now(), give_up_at: None }
+        Connection {
+            session,
+            inbox: Inbox::default(),
+            mark: Mark::now(),
+            rounds_to_sit_out: 0,
+            holds_answer: false,
+            give_up_at: None,
+        }
     }
 
     /// Takes one turn. Ready when the session is over.
@@ -92,6 +102,10 @@ impl<S: Session> Connection<S> {
         timer: Pin<&mut Sleep>,
         is_stopping: bool,
     ) -> Poll<()> {
+        if self.rounds_to_sit_out > 0 {
+            self.rounds_to_sit_out -= 1;
+            return let_others_go_first(cx);
+        }
         let (now, round) = (Instant::now(), self.mark.advance());
         let reads_in = (!outbox.is_overdrawn()).then_some(round);
         let mut next = outbox.fill(transport.is_framed(), |output| {
@@ -105,9 +119,18 @@ impl<S: Session> Connection<S> {
             return Poll::Ready(());
         }
 
+        self.holds_answer = !self.holds_answer && outbox.len() > 0 && round.has_time_to_spare(self.inbox.last_read());
+        if self.holds_answer {
+            return let_others_go_first(cx);
+        }
+
         // After a failed write there may still be acks to read, or a goodbye that cancels a will.
+        let unwritten = outbox.len();
         let mut has_new_room = outbox.write(cx, transport);
-        let allowance = if matches!(has_new_room, Ok(true)) { round.note_laggard() } else { Duration::ZERO };
+        let in_a_crowd = round.note_turn(self.inbox.last_read(), unwritten.saturating_sub(outbox.len()));
+        let is_behind = matches!(has_new_room, Ok(true));
+        let allowance = if is_behind { round.note_laggard() } else { Duration::ZERO };
+        self.rounds_to_sit_out = if is_behind { 0 } else { in_a_crowd };
         while matches!(has_new_room, Ok(true)) && now.elapsed() < allowance {
             if outbox.fill(transport.is_framed(), |output| self.exchange(cx, transport, output, None, now))
                 == Next::Close
@@ -123,8 +146,7 @@ impl<S: Session> Connection<S> {
         let deadline = self.session.deadline().map(Instant::from_std).into_iter().chain(self.give_up_at).min();
         let is_due = deadline.is_some_and(|deadline| poll_deadline(cx, timer, deadline).is_ready());
         if next == Next::Again || is_due || has_new_room.unwrap_or(false) {
-            // Unlike a plain wake, this lets all other tasks run and the sockets be looked at first.
-            _ = pin!(tokio::task::yield_now()).poll(cx);
+            return let_others_go_first(cx);
         }
         Poll::Pending
     }
@@ -156,6 +178,11 @@ impl<S: Session> Connection<S> {
             _ => Next::Wait,
         }
     }
+}
+
+/// Unlike a plain wake, this lets all other tasks run and the sockets be looked at first.
+fn let_others_go_first(cx: &mut Context<'_>) -> Poll<()> {
+    pin!(tokio::task::yield_now()).poll(cx)
 }
 
 /// Every message moves a keep-alive's deadline on. So the timer is left to fire early, and is only then set anew.

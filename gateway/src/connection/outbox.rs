@@ -48,6 +48,10 @@ impl Outbox {
         own >= MAX_OVERDRAFT || own >= SMALL_OVERDRAFT && OVERDRAFTS.load(Relaxed) >= MAX_OVERDRAFTS
     }
 
+    pub fn len(&self) -> usize {
+        self.output.as_ref().map_or(0, |output| output.len())
+    }
+
     pub fn fill<R>(&mut self, is_framed: bool, fill: impl FnOnce(&mut Output) -> R) -> R {
         let output = self.output.get_or_insert_with(|| {
             let spare = SPARES.with(|spares| spares[usize::from(is_framed)].take());

@@ -1,7 +1,10 @@
-//! How long a turn may be, given what its thread has done for the other connections since the last.
+//! How the connections of a thread share it. Each takes one turn in a round, and equal turns would fail in two ways.
 //!
-//! With equal turns, no subscriber could keep up with many publishers. So while any is behind, publishers share a fixed
-//! time in each round, and those subscribers share a multiple of what the publishers took.
+//! No subscriber could keep up with many publishers. So while any is behind, publishers share a fixed time in each
+//! round, and those subscribers share a multiple of what the publishers took.
+//!
+//! And a quiet client would wait for a whole crowd of busy subscribers. So those spread over several rounds, by each
+//! sitting some out.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -11,8 +14,19 @@ use std::time::{Duration, Instant};
 /// What one connection may spend on a read, since the others wait, and what all may spend in a round.
 const SLICE: Duration = Duration::from_micros(400);
 const READING: Duration = Duration::from_millis(4);
+/// Sharing makes no read smaller, since the system call would be most of it.
+const LEAST_SHARE: usize = 8 * 1024;
 /// A message can cost more to deliver than to take in, and can have several subscribers.
 const WRITING_PER_READING: u32 = 4;
+
+/// A turn that moves less is a quiet client's.
+const BUSY_BYTES: usize = 1024;
+const FEW_TURNS: u16 = 4;
+const WRITERS_PER_ROUND: u16 = 8;
+/// Sitting a round out costs a little too.
+const MOST_ROUNDS: u16 = 12;
+/// What a crowd's publisher reads while the crowd has one turn, and so about what each of those writes.
+const CROWD_BYTES: usize = 32 * 1024;
 
 /// The second of the uptime until which publishers share. A subscriber's publishers may be on any thread.
 static SHARED_UNTIL: AtomicU64 = AtomicU64::new(0);
@@ -23,16 +37,18 @@ thread_local!(static NOW: Cell<Mark> = Cell::new(Mark { thread: THREADS.fetch_ad
 #[derive(Clone, Copy, Default)]
 pub struct Mark {
     thread: u16,
-    laggards: u16,
-    micros_reading: u32,
+    totals: Round,
 }
 
-/// What lies between two marks.
+/// What a thread has done between two turns of one connection.
 #[derive(Clone, Copy, Default)]
 pub struct Round {
     /// The turns of subscribers that had more than one write to make.
     laggards: u16,
-    reading: Duration,
+    /// The turns of busy subscribers, and all the rest.
+    writers: u16,
+    others: u16,
+    micros_reading: u32,
 }
 
 impl Mark {
@@ -42,30 +58,67 @@ impl Mark {
 
     /// Moves it to the present. A connection that has moved to another thread knows nothing of the round there.
     pub fn advance(&mut self) -> Round {
-        let (before, now) = (std::mem::replace(self, NOW.get()), *self);
-        let reading = Duration::from_micros(now.micros_reading.wrapping_sub(before.micros_reading).into());
-        let round = Round { laggards: now.laggards.wrapping_sub(before.laggards), reading };
-        if now.thread == before.thread { round } else { Round::default() }
+        let before = std::mem::replace(self, NOW.get());
+        if self.thread == before.thread { self.totals.since(before.totals) } else { Round::default() }
     }
 }
 
+fn count(change: impl FnOnce(&mut Round)) {
+    let mut now = NOW.get();
+    change(&mut now.totals);
+    NOW.set(now);
+}
+
 impl Round {
-    /// Counts a read, and returns how long the next one should take.
-    pub fn note_read(self, took: Duration) -> Duration {
-        NOW.set(Mark { micros_reading: NOW.get().micros_reading.wrapping_add(took.as_micros() as u32), ..NOW.get() });
-        let share = if self.reading > READING / 2 && uptime() < SHARED_UNTIL.load(Relaxed) {
-            took.div_duration_f32(self.reading).min(1.0)
-        } else {
-            1.0
-        };
-        SLICE.min(READING.mul_f32(share))
+    fn since(self, before: Round) -> Round {
+        Round {
+            laggards: self.laggards.wrapping_sub(before.laggards),
+            writers: self.writers.wrapping_sub(before.writers),
+            others: self.others.wrapping_sub(before.others),
+            micros_reading: self.micros_reading.wrapping_sub(before.micros_reading),
+        }
+    }
+
+    fn reading(self) -> Duration {
+        Duration::from_micros(self.micros_reading.into())
+    }
+
+    /// Whether a client has sent a little to a thread that has hardly anything else to do.
+    pub fn has_time_to_spare(self, read: usize) -> bool {
+        (1..BUSY_BYTES).contains(&read) && self.writers.max(self.others) < FEW_TURNS
+    }
+
+    /// Counts a read, and returns how many bytes the next one should take.
+    pub fn note_read(self, bytes: usize, took: Duration) -> usize {
+        count(|totals| totals.micros_reading = totals.micros_reading.wrapping_add(took.as_micros() as u32));
+        let scaled = |allowed: Duration, spent| (bytes as f32 * allowed.div_duration_f32(spent)) as usize;
+        let is_shared = self.reading() > READING / 2 && uptime() < SHARED_UNTIL.load(Relaxed);
+        let share = if is_shared { scaled(READING, self.reading()).max(LEAST_SHARE) } else { usize::MAX };
+        scaled(SLICE, took).min(share)
     }
 
     /// Counts a subscriber that is behind, and returns how long it may go on.
     pub fn note_laggard(self) -> Duration {
         SHARED_UNTIL.store(uptime() + 2, Relaxed);
-        NOW.set(Mark { laggards: NOW.get().laggards.wrapping_add(1), ..NOW.get() });
-        self.reading.min(READING) * WRITING_PER_READING / u32::from(self.laggards.max(1))
+        count(|totals| totals.laggards = totals.laggards.wrapping_add(1));
+        self.reading().min(READING) * WRITING_PER_READING / u32::from(self.laggards.max(1))
+    }
+
+    /// Counts a turn by the bytes that it moved, and returns how many rounds to sit out before the next.
+    pub fn note_turn(self, read: usize, written: usize) -> u8 {
+        let is_writer = written >= BUSY_BYTES.max(read);
+        count(|totals| {
+            let turns = if is_writer { &mut totals.writers } else { &mut totals.others };
+            *turns = turns.wrapping_add(1);
+        });
+        // Where the others are the crowd, rounds are long anyway.
+        let rounds =
+            if self.others > self.writers { 1 } else { (self.writers / WRITERS_PER_ROUND).clamp(1, MOST_ROUNDS) };
+        if is_writer {
+            (NOW.get().totals.writers % rounds) as u8
+        } else {
+            (usize::from(rounds) * read.min(CROWD_BYTES) / CROWD_BYTES).saturating_sub(1) as u8
+        }
     }
 }
 
@@ -80,20 +133,43 @@ mod tests {
 
     #[test]
     fn publishers_share_a_round_and_subscribers_share_the_time_to_catch_up() {
-        let (mut publishers, mut subscribers) = ([(Mark::now(), SLICE); 100], [Mark::now(); 8]);
+        let time_for = |bytes| Duration::from_nanos(2 * bytes as u64);
+        let (mut publishers, mut subscribers) = ([(Mark::now(), 200_000); 100], [Mark::now(); 8]);
         let mut allowances = [Duration::ZERO; 8];
         for _ in 0..10 {
-            for (mark, slice) in &mut publishers {
-                *slice = (*slice + mark.advance().note_read(*slice)) / 2;
+            for (mark, bytes) in &mut publishers {
+                *bytes = (*bytes + mark.advance().note_read(*bytes, time_for(*bytes))) / 2;
             }
             allowances = subscribers.each_mut().map(|mark| mark.advance().note_laggard());
         }
-        let reading: Duration = publishers.iter().map(|(_, slice)| *slice).sum();
+        let reading = time_for(publishers.iter().map(|(_, bytes)| *bytes).sum());
         assert!((READING / 2..READING * 2).contains(&reading), "{reading:?}");
         assert_eq!(allowances, [allowances[0]; 8]);
         assert!((READING / 4..=READING / 2).contains(&allowances[0]), "{allowances:?}");
 
         // With nothing coming in, those that drain a backlog keep nobody waiting.
         assert_eq!(subscribers.each_mut().map(|mark| mark.advance().note_laggard()), [Duration::ZERO; 8]);
+    }
+
+    /// What each of these turns is told to sit out, once all have had one before.
+    fn sat_out(turns: &[(usize, usize)]) -> Vec<u8> {
+        let mut marks = vec![Mark::now(); turns.len()];
+        let mut round =
+            || marks.iter_mut().zip(turns).map(|(mark, turn)| mark.advance().note_turn(turn.0, turn.1)).collect();
+        let _: Vec<u8> = round();
+        round()
+    }
+
+    #[test]
+    fn a_crowd_of_busy_subscribers_spreads_evenly_and_nobody_else_waits() {
+        let (flood, quiet, subscriber) = ((CROWD_BYTES, 0), (30, 30), (0, 8192));
+        let rounds = sat_out(&[vec![flood, quiet], vec![subscriber; 240]].concat());
+        assert_eq!(rounds[..2], [11, 0]);
+        assert!((0..12).all(|round| rounds[2..].iter().filter(|own| **own == round).count() == 20), "{rounds:?}");
+
+        let among_quiet = [vec![quiet; 300], vec![subscriber; 240]].concat();
+        for turns in [vec![subscriber; 15], vec![flood; 240], among_quiet] {
+            assert_eq!(sat_out(&turns), vec![0; turns.len()]);
+        }
     }
 }

@@ -229,7 +229,7 @@ async fn a_subscriber_that_is_behind_goes_on_only_if_its_thread_has_been_reading
     let (mut transport, mut outbox, mut timer) = (Plain(server), Outbox::default(), pin!(sleep(Duration::MAX)));
     for (read, delivered) in [(Duration::ZERO, 1), (Duration::from_millis(1), 10), (Duration::ZERO, 1)] {
         echo.state().to_deliver = vec![MIB; 10];
-        Round::default().note_read(read);
+        Round::default().note_read(1, read);
         _ = connection.poll(
             &mut Context::from_waker(Waker::noop()),
             &mut transport,
