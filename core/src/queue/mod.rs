@@ -159,7 +159,6 @@ impl Queue {
         let mut effects = Effects::default();
         let mut locked = self.locked.lock();
         let result = command(&mut locked.state, &mut effects);
-        locked.is_idle = false;
         (result, self.conclude(locked, effects, None))
     }
 
@@ -215,7 +214,7 @@ impl Queue {
         self.conclude(locked, effects, None);
     }
 
-    /// Moves all that it can to disk, if the queue was not used since the last call.
+    /// Moves all that it can to disk, if what it holds has not changed since the last call.
     pub fn spill_if_idle(self: &Arc<Self>) {
         let mut locked = self.locked.lock();
         if std::mem::replace(&mut locked.is_idle, true) && locked.resident > 0 {
@@ -262,6 +261,8 @@ impl Queue {
         }
         trace.used_disk = pager.appender.is_some();
         drop(pager);
+        // What is shed on arrival changes nothing, so a flood can't keep a deaf subscriber's backlog in memory.
+        locked.is_idle &= resident == locked.resident;
         node.pressure.account(std::mem::replace(&mut locked.resident, resident), resident);
 
         let deadline = if is_awake { locked.state.deadline() } else { NEVER };

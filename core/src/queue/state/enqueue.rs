@@ -8,7 +8,7 @@ use crate::queue::rules::Overflow;
 use crate::{CancelReason, Qos, QueueRole};
 
 /// QoS 0 is shed for a subscriber while this many bytes of it wait.
-const SHED_FROM: u64 = 16 << 20;
+pub(super) const SHED_FROM: u64 = 16 << 20;
 
 impl State {
     /// Whether a limit would turn away a message with a body of this size.

@@ -1,5 +1,6 @@
 //! What a queue keeps in memory, what it moves to disk, and how that comes back.
 
+use super::enqueue::SHED_FROM;
 use super::{State, outbox};
 use crate::clock::Millis;
 use crate::queue::backlog::Backlog;
@@ -24,7 +25,9 @@ pub(crate) enum Squeeze {
     None,
     /// Messages that nobody will want soon go to disk at once.
     Waiting,
-    /// All messages that have to wait do.
+    /// Subscribers keep no more than other consumers do.
+    Behind,
+    /// All messages that have to wait go to disk.
     All,
     /// So does the whole index, since this queue is not in use.
     Idle,
@@ -44,7 +47,9 @@ impl State {
     pub fn spill(&mut self, squeeze: Squeeze, pager: &mut dyn Pager) {
         // Time is what takes from a delay queue.
         let has_takers = self.consumers.count() > 0 || self.nature.role == QueueRole::Delay;
-        spill_backlog(&mut self.ready, has_takers, squeeze, pager);
+        if !(has_takers && squeeze < Squeeze::Behind && self.sheds_before_it_grows()) {
+            spill_backlog(&mut self.ready, has_takers, squeeze, pager);
+        }
         if let Some(rare) = &mut self.rare {
             spill_backlog(&mut rare.outbox, true, squeeze, pager);
         }
@@ -55,6 +60,14 @@ impl State {
             let held = self.rare.iter_mut().flat_map(|rare| rare.held.values_mut().rev());
             page::evict(unsettled.chain(held), &mut self.aside_resident, pager);
         }
+    }
+
+    /// Such a backlog is better kept. In a flood, a subscriber that had to be served from disk would never catch up.
+    fn sheds_before_it_grows(&self) -> bool {
+        let sheddable = self.ready.tally().sheddable as usize;
+        self.nature.role.is_subscriber()
+            && (1..SHED_FROM as usize + FLOWING_BYTES).contains(&sheddable)
+            && self.ready.resident() <= sheddable + WAITING_BYTES
     }
 
     pub(super) fn backlog_of(&mut self, lane: u32) -> &mut Backlog {
@@ -117,11 +130,11 @@ fn flowing_bytes(messages: usize) -> usize {
 pub(super) fn spill_backlog(backlog: &mut Backlog, has_takers: bool, squeeze: Squeeze, pager: &mut dyn Pager) {
     let is_flowing = has_takers && !backlog.is_paged();
     let (bytes, entries, least_entries) = match squeeze {
-        Squeeze::None | Squeeze::Waiting if is_flowing => {
+        Squeeze::None | Squeeze::Waiting | Squeeze::Behind if is_flowing => {
             (flowing_bytes(backlog.tally().count as usize), FLOWING_ENTRIES, PAGE_ENTRIES)
         }
         Squeeze::None => (WAITING_BYTES, 2 * PAGE_ENTRIES, PAGE_ENTRIES),
-        Squeeze::Waiting | Squeeze::All => (0, 0, 16),
+        Squeeze::Waiting | Squeeze::Behind | Squeeze::All => (0, 0, 16),
         Squeeze::Idle => (0, 0, 4),
     };
     if backlog.resident() > bytes || backlog.hot_entries() > entries {

@@ -7,7 +7,7 @@ use crate::queue::page::{Page, Pager};
 use crate::queue::rules::{DeadLetter, Overflow, Retry, Rules};
 use crate::queue::{ConsumerKey, Entry, Fate, Terms, deadline_after};
 use crate::store::{Location, Position};
-use crate::{AckMode, Draft, Label, Message, Settlement};
+use crate::{AckMode, Draft, Label, Message, Qos, QueueRole, Settlement};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::collections::{BTreeMap, BTreeSet};
@@ -327,6 +327,25 @@ fn a_few_large_messages_stay_in_memory_while_a_consumer_is_at_work() {
         state.enqueue(&mut vec![Entry::new(message.clone(), 0); count], None, 0, effects);
         state.spill(Squeeze::Waiting, &mut shelf);
         assert_eq!(!shelf.0.is_empty(), spills);
+    }
+}
+
+#[test]
+fn what_a_subscriber_would_shed_stays_in_memory_while_there_is_room() {
+    let cases = [
+        (Qos::AtMostOnce, Squeeze::Waiting, false),
+        (Qos::AtMostOnce, Squeeze::Behind, true),
+        (Qos::AtLeastOnce, Squeeze::Waiting, true),
+    ];
+    for (qos, squeeze, spills) in cases {
+        let nature = Nature { role: QueueRole::Session, ..Nature::default() };
+        let (mut state, mut shelf) = (State::new(nature, Rules::default().shared(), 0), Shelf::default());
+        let effects = &mut Effects::default();
+        state.subscribe(Terms::default(), Default::default(), Waker::noop().clone(), 0, effects).unwrap();
+        let draft = Draft { label: Label { qos, ..Label::default() }, body: &[0; 4096], ..Draft::default() };
+        state.enqueue(&mut vec![Entry::new(Message::new(&draft, 0), 0); 8192], None, 0, effects);
+        state.spill(squeeze, &mut shelf);
+        assert_eq!((state.counters.shed > 0, !shelf.0.is_empty()), (qos == Qos::AtMostOnce, spills));
     }
 }
 
