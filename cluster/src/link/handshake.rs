@@ -21,7 +21,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 use trivium_core::cluster::{NodeId, Seat};
 
 const MAGIC: [u8; 8] = *b"TRIVLINK";
-const WIRE_VERSION: u32 = 2;
+const WIRE_VERSION: u32 = 3;
 const PATIENCE: Duration = Duration::from_secs(3);
 /// Strangers that may be in a handshake at once. Past that, new connections are closed.
 const MAX_HANDSHAKES: usize = 256;

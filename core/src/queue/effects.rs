@@ -67,6 +67,8 @@ pub(crate) enum Change {
         next_sequence: u64,
         redelivered_below: u64,
     },
+    /// An auto-delete queue has had its first consumer.
+    Consumed,
 }
 
 impl Effects {

@@ -47,7 +47,7 @@ async fn a_wrong_secret_another_cluster_and_another_wire_version_are_refused_by_
         socket.write_all(b"TRIVLINK\0\0\0\x63").await.unwrap();
         let mut said = Vec::new();
         soon(socket.read_to_end(&mut said)).await.unwrap();
-        assert_eq!(said, b"TRIVLINK\0\0\0\x02");
+        assert_eq!(said, b"TRIVLINK\0\0\0\x03");
     };
     from_the_future(TcpStream::connect(cluster.address(0)).await.unwrap()).await;
     cluster.node(0).logs("it has wire version 99").await;

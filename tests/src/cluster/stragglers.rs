@@ -66,12 +66,25 @@ async fn one_broken_link_loses_no_binding_and_no_auto_delete_queue() {
     assert_eq!(consumer.texts(1).await, ["still there"]);
 
     cluster.heal();
-    // A new leader can't tell that a queue had a consumer, so the group must be back, with this one, before it dies.
-    eventually("its group is back", async || cluster.leader_of(&fleeting).await == leader).await;
-    near.publish_with("", &fleeting, "back", persistent()).await;
-    while consumer.texts(1).await != ["back"] {}
+    cluster.settle().await;
     cluster.kill(apart);
     eventually("it goes once its consumer is gone for good", async || !near.has_queue(&fleeting).await).await;
+}
+
+#[tokio::test]
+async fn a_new_leader_knows_which_auto_delete_queues_have_had_a_consumer() {
+    let mut cluster = Cluster::start(3).await;
+    let (used, unused) = (cluster.queue_led_by(0, "used").await, cluster.queue_led_by(0, "unused").await);
+    let clients = amqp_on_each(&cluster).await;
+    let options = QueueDeclareOptions { durable: true, auto_delete: true, ..Default::default() };
+    for queue in [&used, &unused] {
+        clients[1].queue_declare(queue.as_str().into(), options, table! {}).await.unwrap();
+    }
+    let _consumer = clients[0].consume(&used).await;
+
+    cluster.kill(0);
+    eventually("it goes with its consumer", async || !clients[1].has_queue(&used).await).await;
+    assert!(clients[1].has_queue(&unused).await);
 }
 
 #[tokio::test]

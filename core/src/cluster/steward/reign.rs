@@ -134,13 +134,13 @@ impl Steward<'_> {
 
     pub(super) fn take_office(&mut self, group: GroupId, machine: &Machine) -> io::Result<()> {
         let (queues, now) = (self.queues_at(Home::Group(group)), self.node.clock.now());
+        queues.iter().try_for_each(|queue| self.awaken(queue, machine))?;
         if let Some(reign) = self.reign(group) {
             reign.sweep_at = Some(now);
-            // Any other auto-delete queue may be waiting for its first consumer.
-            let subscribers = queues.iter().filter(|queue| queue.spec.role.is_subscriber());
-            subscribers.for_each(|queue| reign.note_deserted(queue, now));
+            let used = queues.iter().filter(|queue| queue.read(State::has_been_in_use));
+            used.for_each(|queue| reign.note_deserted(queue, now));
         }
-        queues.iter().try_for_each(|queue| self.awaken(queue, machine))
+        Ok(())
     }
 
     /// Starts a queue from what its group has committed.

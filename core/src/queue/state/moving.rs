@@ -12,6 +12,11 @@ impl State {
         self.consumers.count() == 0
     }
 
+    /// Whether an auto-delete queue is past waiting for its first consumer. A subscriber's queue never waits for one.
+    pub fn has_been_in_use(&self) -> bool {
+        self.was_consumed || self.nature.role.is_subscriber()
+    }
+
     /// Keeps it from expiring before `time`.
     pub fn spare_until(&mut self, time: Millis) {
         self.unused_since = self.unused_since.max(time.saturating_sub(self.rules.expires.unwrap_or(time)));
