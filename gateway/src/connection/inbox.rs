@@ -1,6 +1,6 @@
 //! The reading half of a turn.
 
-use super::round::Round;
+use super::round::{Round, note_flood};
 use crate::transport::Transport;
 use std::cell::Cell;
 use std::mem;
@@ -92,6 +92,9 @@ impl Inbox {
         self.last_read = taken as u32;
         if taken > 0 {
             self.fit_chunk(taken, now.elapsed(), round);
+        }
+        if taken == wanted && !was_held_up {
+            note_flood();
         }
         taken == wanted || self.has_ended
     }

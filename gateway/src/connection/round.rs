@@ -3,8 +3,8 @@
 //! No subscriber could keep up with many publishers. So while any is behind, publishers share a fixed time in each
 //! round, and those subscribers share a multiple of what the publishers took.
 //!
-//! And a quiet client would wait for a whole crowd of busy subscribers. So those spread over several rounds, by each
-//! sitting some out.
+//! And a quiet client would wait for the whole crowd of subscribers that a flood keeps busy. So those spread over several
+//! rounds, by each sitting some out.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -28,8 +28,12 @@ const MOST_ROUNDS: u16 = 12;
 /// What a crowd's publisher reads while the crowd has one turn, and so about what each of those writes.
 const CROWD_BYTES: usize = 32 * 1024;
 
+/// How long a laggard or a flood counts for, at most.
+const MEMORY_SECONDS: u64 = 2;
+
 /// The second of the uptime until which publishers share. A subscriber's publishers may be on any thread.
 static SHARED_UNTIL: AtomicU64 = AtomicU64::new(0);
+thread_local!(static FLOODED_UNTIL: Cell<u64> = const { Cell::new(0) });
 static THREADS: AtomicU16 = AtomicU16::new(0);
 thread_local!(static NOW: Cell<Mark> = Cell::new(Mark { thread: THREADS.fetch_add(1, Relaxed), ..Mark::default() }));
 
@@ -45,6 +49,7 @@ pub struct Mark {
 pub struct Round {
     /// The turns of subscribers that had more than one write to make.
     laggards: u16,
+
     /// The turns of busy subscribers, and all the rest.
     writers: u16,
     others: u16,
@@ -63,6 +68,11 @@ impl Mark {
     }
 }
 
+/// Call when a read has left input waiting.
+pub fn note_flood() {
+    FLOODED_UNTIL.set(uptime() + MEMORY_SECONDS);
+}
+
 fn count(change: impl FnOnce(&mut Round)) {
     let mut now = NOW.get();
     change(&mut now.totals);
@@ -73,6 +83,7 @@ impl Round {
     fn since(self, before: Round) -> Round {
         Round {
             laggards: self.laggards.wrapping_sub(before.laggards),
+
             writers: self.writers.wrapping_sub(before.writers),
             others: self.others.wrapping_sub(before.others),
             micros_reading: self.micros_reading.wrapping_sub(before.micros_reading),
@@ -83,9 +94,10 @@ impl Round {
         Duration::from_micros(self.micros_reading.into())
     }
 
-    /// Whether a client has sent a little to a thread that has hardly anything else to do.
+    /// Whether a client has sent a little, and there is hardly anything else to do. With more threads, a task that
+    /// steps back would wake another thread.
     pub fn has_time_to_spare(self, read: usize) -> bool {
-        (1..BUSY_BYTES).contains(&read) && self.writers.max(self.others) < FEW_TURNS
+        (1..BUSY_BYTES).contains(&read) && self.writers.max(self.others) < FEW_TURNS && THREADS.load(Relaxed) == 1
     }
 
     /// Counts a read, and returns how many bytes the next one should take.
@@ -99,7 +111,7 @@ impl Round {
 
     /// Counts a subscriber that is behind, and returns how long it may go on.
     pub fn note_laggard(self) -> Duration {
-        SHARED_UNTIL.store(uptime() + 2, Relaxed);
+        SHARED_UNTIL.store(uptime() + MEMORY_SECONDS, Relaxed);
         count(|totals| totals.laggards = totals.laggards.wrapping_add(1));
         self.reading().min(READING) * WRITING_PER_READING / u32::from(self.laggards.max(1))
     }
@@ -111,10 +123,11 @@ impl Round {
             let turns = if is_writer { &mut totals.writers } else { &mut totals.others };
             *turns = turns.wrapping_add(1);
         });
-        // Where the others are the crowd, rounds are long anyway.
-        let rounds =
-            if self.others > self.writers { 1 } else { (self.writers / WRITERS_PER_ROUND).clamp(1, MOST_ROUNDS) };
-        if is_writer {
+        let rounds = (self.writers / WRITERS_PER_ROUND).min(MOST_ROUNDS);
+        // Where the others are the crowd, rounds are long anyway. With no flood, publishers would only wait longer.
+        if rounds < 2 || self.others > self.writers || uptime() >= FLOODED_UNTIL.get() {
+            0
+        } else if is_writer {
             (NOW.get().totals.writers % rounds) as u8
         } else {
             (usize::from(rounds) * read.min(CROWD_BYTES) / CROWD_BYTES).saturating_sub(1) as u8
@@ -154,8 +167,13 @@ mod tests {
     /// What each of these turns is told to sit out, once all have had one before.
     fn sat_out(turns: &[(usize, usize)]) -> Vec<u8> {
         let mut marks = vec![Mark::now(); turns.len()];
-        let mut round =
-            || marks.iter_mut().zip(turns).map(|(mark, turn)| mark.advance().note_turn(turn.0, turn.1)).collect();
+        let mut round = || {
+            marks
+                .iter_mut()
+                .zip(turns)
+                .map(|(mark, &(read, written))| mark.advance().note_turn(read, written))
+                .collect()
+        };
         let _: Vec<u8> = round();
         round()
     }
@@ -163,12 +181,16 @@ mod tests {
     #[test]
     fn a_crowd_of_busy_subscribers_spreads_evenly_and_nobody_else_waits() {
         let (flood, quiet, subscriber) = ((CROWD_BYTES, 0), (30, 30), (0, 8192));
-        let rounds = sat_out(&[vec![flood, quiet], vec![subscriber; 240]].concat());
+        let crowd = [vec![flood, quiet], vec![subscriber; 240]].concat();
+        assert_eq!(sat_out(&crowd), [0; 242]);
+        FLOODED_UNTIL.set(u64::MAX);
+        let rounds = sat_out(&crowd);
         assert_eq!(rounds[..2], [11, 0]);
         assert!((0..12).all(|round| rounds[2..].iter().filter(|own| **own == round).count() == 20), "{rounds:?}");
 
-        let among_quiet = [vec![quiet; 300], vec![subscriber; 240]].concat();
-        for turns in [vec![subscriber; 15], vec![flood; 240], among_quiet] {
+        let among_quiet = [vec![flood], vec![quiet; 300], vec![subscriber; 240]].concat();
+        let few = [vec![flood], vec![subscriber; 15]].concat();
+        for turns in [few, among_quiet, vec![flood; 240]] {
             assert_eq!(sat_out(&turns), vec![0; turns.len()]);
         }
     }
