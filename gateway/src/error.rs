@@ -27,8 +27,6 @@ pub enum Error {
     #[error("cannot listen for {name} on {address}: {source}; choose another address with --{name}, or --{name} off")]
     Listen { name: &'static str, address: SocketAddr, source: io::Error },
     #[error(transparent)]
-    Open(#[from] trivium_core::OpenError),
-    #[error(transparent)]
     Cluster(#[from] trivium_cluster::Error),
     #[error("this node was removed from its cluster. To add it again, move its data directory away first")]
     Removed,

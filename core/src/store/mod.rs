@@ -18,7 +18,7 @@ mod writer;
 pub(crate) mod simulated;
 
 pub(crate) use compaction::{Usage, compact};
-pub(crate) use disk::{Directory, Disk};
+pub(crate) use disk::{Directory, Disk, Space};
 pub(crate) use log::{Appender, Log};
 pub(crate) use reader::Reader;
 pub(crate) use record::Location;

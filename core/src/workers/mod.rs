@@ -2,6 +2,7 @@
 
 mod keeper;
 mod loader;
+mod reserve;
 mod scribe;
 mod tidier;
 

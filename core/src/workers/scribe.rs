@@ -1,25 +1,22 @@
 //! Runs the log's writer, and watches the disk's room.
 
+use super::reserve::{Reserve, Room};
 use crate::Shortage;
 use crate::node::Node;
 use crate::pressure::Level;
-use crate::store::{Disk, Writer};
+use crate::store::{Disk, Space, Writer};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-/// Space that the broker holds, to give up when something else has filled the disk. Acks, a checkpoint and
-/// compaction then still have room to free more.
-const RESERVE: &str = "reserve";
-const RESERVE_SIZE: u64 = 16 << 20;
 const RETRY: Duration = Duration::from_millis(200);
 
 pub(crate) struct Scribe {
     node: Arc<Node>,
     disk: Arc<dyn Disk>,
     writer: Writer,
-    has_reserve: bool,
+    reserve: Reserve,
     /// The free space that no client's first publishes may touch in this shortage.
     kept_back: u64,
     is_failing: bool,
@@ -27,9 +24,12 @@ pub(crate) struct Scribe {
 
 impl Scribe {
     pub fn start(node: Arc<Node>, disk: Arc<dyn Disk>, segment_size: u64) -> io::Result<Scribe> {
-        release_reserve(&*disk);
+        let space = space_on(&*disk);
+        let mut reserve = Reserve::find(&*disk, space);
+        // Even starting takes a little room.
+        reserve.tend(&*disk, space.free, node.settings.free_limit_on(space.total), false);
         let writer = Writer::start(node.log.clone(), node.segments.clone(), segment_size)?;
-        let mut scribe = Scribe { node, disk, writer, has_reserve: false, kept_back: 0, is_failing: false };
+        let mut scribe = Scribe { node, disk, writer, reserve, kept_back: 0, is_failing: false };
         scribe.watch_disk();
         Ok(scribe)
     }
@@ -68,53 +68,30 @@ impl Scribe {
     }
 
     fn watch_disk(&mut self) {
-        let (free, total) = self.disk.space().map_or((u64::MAX, u64::MAX), |space| (space.free, space.total));
-        let limit = self.node.settings.free_limit_on(total);
-        let reserve = RESERVE_SIZE.min(total / 8);
+        let Space { free, total } = space_on(&*self.disk);
+        let Room { free, limit, workers_limit } =
+            self.reserve.tend(&*self.disk, free, self.node.settings.free_limit_on(total), self.is_failing);
         let level = match self.is_failing {
-            _ if free < limit / 2 => Level::Exhausted,
+            _ if free < workers_limit => Level::Exhausted,
             true if self.node.log.is_congested() => Level::Exhausted,
             true => Level::Short,
             false if free < limit => Level::Short,
             false => Level::Enough,
         };
-        let free = self.tend_reserve(reserve, free, limit);
+
         if level != Level::Enough {
             if !self.node.pressure.is_at(Level::Short, Shortage::Disk) {
                 self.node.untidiness.note_garbage();
                 // A quarter is for publishers on their way to being held back, which leaves workers their reserve.
-                self.kept_back = (free.min(limit) / 4 * 3).max(reserve / 2);
+                self.kept_back = (free.min(limit) / 4 * 3).max(self.reserve.least_free());
             }
             let unwritten = self.node.log.end() - self.node.log.synced();
             self.node.pressure.allow_disk(free.min(limit).saturating_sub(self.kept_back + unwritten));
         }
         self.node.pressure.set(Shortage::Disk, level);
     }
-
-    /// Gives the reserve up or takes it, and returns what is free then.
-    fn tend_reserve(&mut self, size: u64, free: u64, limit: u64) -> u64 {
-        if self.has_reserve && (self.is_failing || free < size / 2) {
-            release_reserve(&*self.disk);
-            self.has_reserve = false;
-            return free.saturating_add(size);
-        }
-        if !self.has_reserve && !self.is_failing && free.saturating_sub(limit) > 2 * size {
-            self.has_reserve = true;
-            if let Err(error) = self.disk.create(RESERVE).and_then(|file| file.allocate(size)) {
-                tracing::debug!(%error, "no disk space is held in reserve");
-            }
-        }
-        free
-    }
 }
 
-impl Drop for Scribe {
-    fn drop(&mut self) {
-        release_reserve(&*self.disk);
-    }
-}
-
-fn release_reserve(disk: &dyn Disk) {
-    // It may not be there, and nothing depends on it.
-    disk.remove(RESERVE).ok();
+fn space_on(disk: &dyn Disk) -> Space {
+    disk.space().unwrap_or(Space { free: u64::MAX, total: u64::MAX })
 }

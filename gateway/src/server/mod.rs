@@ -58,7 +58,8 @@ pub fn serve(source: Source) -> Result<(), Error> {
     let in_runtime = runtime.enter();
     let (broker, cluster, listening, mut stop) = match host.as_ref().zip(membership) {
         None => {
-            let broker = Broker::open(&data_dir, settings, protocols::FORMATS.into())?;
+            let broker = Broker::open(&data_dir, settings, protocols::FORMATS.into())
+                .map_err(|why| Error::unusable(&data_dir, why))?;
             (broker, None, None, Box::pin(stop_signal()?))
         }
         Some((host, membership)) => {
