@@ -108,7 +108,7 @@ impl Pressure {
     pub fn squeeze(&self) -> Squeeze {
         match self.resident() {
             resident if resident > self.budget || self.is_at(Level::Short, Shortage::Memory) => Squeeze::All,
-            resident if resident > self.budget / 2 => Squeeze::Behind,
+            resident if resident > self.budget / 2 => Squeeze::Sheddable,
             resident if resident > COMFORTABLE => Squeeze::Waiting,
             _ => Squeeze::None,
         }

@@ -158,7 +158,10 @@ impl Queue {
     pub fn run<R>(self: &Arc<Self>, command: impl FnOnce(&mut State, &mut Effects) -> R) -> (R, Trace) {
         let mut effects = Effects::default();
         let mut locked = self.locked.lock();
+        let shed = locked.state.counters.shed;
         let result = command(&mut locked.state, &mut effects);
+        // Shedding is no use, or a flood would keep a deaf subscriber's backlog in memory.
+        locked.is_idle &= locked.state.counters.shed > shed;
         (result, self.conclude(locked, effects, None))
     }
 
@@ -214,7 +217,7 @@ impl Queue {
         self.conclude(locked, effects, None);
     }
 
-    /// Moves all that it can to disk, if what it holds has not changed since the last call.
+    /// Moves all that it can to disk, if the queue was not used since the last call.
     pub fn spill_if_idle(self: &Arc<Self>) {
         let mut locked = self.locked.lock();
         if std::mem::replace(&mut locked.is_idle, true) && locked.resident > 0 {
@@ -261,8 +264,6 @@ impl Queue {
         }
         trace.used_disk = pager.appender.is_some();
         drop(pager);
-        // What is shed on arrival changes nothing, so a flood can't keep a deaf subscriber's backlog in memory.
-        locked.is_idle &= resident == locked.resident;
         node.pressure.account(std::mem::replace(&mut locked.resident, resident), resident);
 
         let deadline = if is_awake { locked.state.deadline() } else { NEVER };

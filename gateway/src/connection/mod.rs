@@ -67,7 +67,7 @@ struct Connection<S> {
     inbox: Inbox,
     mark: Mark,
     rounds_to_sit_out: u8,
-    /// Its last turn left an ack unwritten, so that the message could reach its subscriber first.
+    /// Its last turn left its output unwritten, so that what it published could reach its subscriber first.
     holds_answer: bool,
     /// Set once the peer has gone. Until then the session may work through what the peer had sent.
     give_up_at: Option<Instant>,
@@ -127,10 +127,10 @@ impl<S: Session> Connection<S> {
         // After a failed write there may still be acks to read, or a goodbye that cancels a will.
         let unwritten = outbox.len();
         let mut has_new_room = outbox.write(cx, transport);
-        let in_a_crowd = round.note_turn(self.inbox.last_read(), unwritten.saturating_sub(outbox.len()));
+        let rounds = round.note_turn(self.inbox.last_read(), unwritten.saturating_sub(outbox.len()));
         let is_behind = matches!(has_new_room, Ok(true));
         let allowance = if is_behind { round.note_laggard() } else { Duration::ZERO };
-        self.rounds_to_sit_out = if is_behind { 0 } else { in_a_crowd };
+        self.rounds_to_sit_out = if is_behind { 0 } else { rounds };
         while matches!(has_new_room, Ok(true)) && now.elapsed() < allowance {
             if outbox.fill(transport.is_framed(), |output| self.exchange(cx, transport, output, None, now))
                 == Next::Close

@@ -49,7 +49,6 @@ pub struct Mark {
 pub struct Round {
     /// The turns of subscribers that had more than one write to make.
     laggards: u16,
-
     /// The turns of busy subscribers, and all the rest.
     writers: u16,
     others: u16,
@@ -83,7 +82,6 @@ impl Round {
     fn since(self, before: Round) -> Round {
         Round {
             laggards: self.laggards.wrapping_sub(before.laggards),
-
             writers: self.writers.wrapping_sub(before.writers),
             others: self.others.wrapping_sub(before.others),
             micros_reading: self.micros_reading.wrapping_sub(before.micros_reading),
@@ -128,7 +126,8 @@ impl Round {
         if rounds < 2 || self.others > self.writers || uptime() >= FLOODED_UNTIL.get() {
             0
         } else if is_writer {
-            (NOW.get().totals.writers % rounds) as u8
+            // A small write may be a quiet client's. A crowd's grow as it sits out.
+            (usize::from(NOW.get().totals.writers) % usize::from(rounds).min(written / BUSY_BYTES)) as u8
         } else {
             (usize::from(rounds) * read.min(CROWD_BYTES) / CROWD_BYTES).saturating_sub(1) as u8
         }
@@ -180,7 +179,7 @@ mod tests {
 
     #[test]
     fn a_crowd_of_busy_subscribers_spreads_evenly_and_nobody_else_waits() {
-        let (flood, quiet, subscriber) = ((CROWD_BYTES, 0), (30, 30), (0, 8192));
+        let (flood, quiet, subscriber) = ((CROWD_BYTES, 0), (30, 30), (0, CROWD_BYTES));
         let crowd = [vec![flood, quiet], vec![subscriber; 240]].concat();
         assert_eq!(sat_out(&crowd), [0; 242]);
         FLOODED_UNTIL.set(u64::MAX);

@@ -25,9 +25,9 @@ pub(crate) enum Squeeze {
     None,
     /// Messages that nobody will want soon go to disk at once.
     Waiting,
-    /// Subscribers keep no more than other consumers do.
-    Behind,
-    /// All messages that have to wait go to disk.
+    /// So does a subscriber's QoS 0, past what any consumer keeps.
+    Sheddable,
+    /// All messages that have to wait do.
     All,
     /// So does the whole index, since this queue is not in use.
     Idle,
@@ -47,7 +47,7 @@ impl State {
     pub fn spill(&mut self, squeeze: Squeeze, pager: &mut dyn Pager) {
         // Time is what takes from a delay queue.
         let has_takers = self.consumers.count() > 0 || self.nature.role == QueueRole::Delay;
-        if !(has_takers && squeeze < Squeeze::Behind && self.sheds_before_it_grows()) {
+        if !(has_takers && squeeze < Squeeze::Sheddable && self.sheds_before_it_grows()) {
             spill_backlog(&mut self.ready, has_takers, squeeze, pager);
         }
         if let Some(rare) = &mut self.rare {
@@ -63,6 +63,7 @@ impl State {
     }
 
     /// Such a backlog is better kept. In a flood, a subscriber that had to be served from disk would never catch up.
+    /// The message that fills it may overshoot; retained messages, which are never shed, may go far past it.
     fn sheds_before_it_grows(&self) -> bool {
         let sheddable = self.ready.tally().sheddable as usize;
         self.nature.role.is_subscriber()
@@ -130,11 +131,11 @@ fn flowing_bytes(messages: usize) -> usize {
 pub(super) fn spill_backlog(backlog: &mut Backlog, has_takers: bool, squeeze: Squeeze, pager: &mut dyn Pager) {
     let is_flowing = has_takers && !backlog.is_paged();
     let (bytes, entries, least_entries) = match squeeze {
-        Squeeze::None | Squeeze::Waiting | Squeeze::Behind if is_flowing => {
+        Squeeze::None | Squeeze::Waiting | Squeeze::Sheddable if is_flowing => {
             (flowing_bytes(backlog.tally().count as usize), FLOWING_ENTRIES, PAGE_ENTRIES)
         }
         Squeeze::None => (WAITING_BYTES, 2 * PAGE_ENTRIES, PAGE_ENTRIES),
-        Squeeze::Waiting | Squeeze::Behind | Squeeze::All => (0, 0, 16),
+        Squeeze::Waiting | Squeeze::Sheddable | Squeeze::All => (0, 0, 16),
         Squeeze::Idle => (0, 0, 4),
     };
     if backlog.resident() > bytes || backlog.hot_entries() > entries {

@@ -334,7 +334,7 @@ fn a_few_large_messages_stay_in_memory_while_a_consumer_is_at_work() {
 fn what_a_subscriber_would_shed_stays_in_memory_while_there_is_room() {
     let cases = [
         (Qos::AtMostOnce, Squeeze::Waiting, false),
-        (Qos::AtMostOnce, Squeeze::Behind, true),
+        (Qos::AtMostOnce, Squeeze::Sheddable, true),
         (Qos::AtLeastOnce, Squeeze::Waiting, true),
     ];
     for (qos, squeeze, spills) in cases {
