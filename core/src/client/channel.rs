@@ -287,10 +287,9 @@ pub(super) fn release(mut staging: Box<Staging>) {
 impl Drop for Channel {
     fn drop(&mut self) {
         self.flush_first();
+        let is_stopping = self.connection.vhost.node.is_stopping.load(Relaxed);
         // Subscriptions end last, or the consumer that takes over would get newer messages before the requeued ones.
-        self.pause_subscriptions();
-        let node = &self.connection.vhost.node;
-        let is_stopping = node.is_stopping.load(Relaxed);
+        self.pause_subscriptions(is_stopping);
         // At a stop, what is unsettled stays so. The last checkpoint has it as redelivered.
         if !is_stopping {
             self.unsettled.values_mut().for_each(|outstanding| outstanding.is_reserved = false);

@@ -4,7 +4,7 @@ use super::Channel;
 use super::settling::Outstanding;
 use crate::arguments::{Arguments, Invalid};
 use crate::clock::Millis;
-use crate::cluster::{Parcels, Relay};
+use crate::cluster::{Parcels, Relay, Request};
 use crate::pressure::Level;
 use crate::queue::{ConsumerKey, Origin, Queue, Refusal, State, Taken, Terms};
 use crate::session::TrafficCounts;
@@ -115,12 +115,21 @@ impl Channel {
         self.end_subscriptions(&[subscription]);
     }
 
-    pub(super) fn pause_subscriptions(&mut self) {
+    pub(super) fn pause_subscriptions(&mut self, is_stopping: bool) {
         self.starved.clear();
         let mut requests = Parcels::default();
         for (_, Subscription { queue, consumer, relay, .. }) in &self.subscriptions {
             match (consumer, relay) {
-                (Some(_), Some(relay)) => requests.add(relay.home, relay.stop(false)),
+                (Some(_), Some(relay)) => {
+                    requests.add(relay.home, relay.stop(false));
+                    if is_stopping
+                        && queue.spec.auto_delete
+                        && queue.nature.is_stored
+                        && !queue.spec.role.is_subscriber()
+                    {
+                        requests.add(relay.home, Request::Excuse { relay: relay.id, queue: queue.id });
+                    }
+                }
                 (Some(consumer), None) => drop(queue.run(|state, _| state.pause(*consumer as ConsumerKey))),
                 (None, _) => {}
             }

@@ -180,7 +180,7 @@ fn only_letting_go(request: &mut Request) -> bool {
     if let Request::Settle { settlements, .. } = request {
         settlements.iter_mut().for_each(|(.., settlement)| *settlement = Settlement::Fail);
     }
-    matches!(request, Request::Settle { .. } | Request::Stop { .. })
+    matches!(request, Request::Settle { .. } | Request::Stop { .. } | Request::Excuse { .. })
 }
 
 impl Flushes {

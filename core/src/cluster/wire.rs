@@ -128,6 +128,11 @@ pub(crate) enum Request {
         unsent_from: u64,
         unsubscribes: bool,
     },
+    /// Follows a `Stop`, if the node of the relay is stopping.
+    Excuse {
+        relay: Id,
+        queue: Id,
+    },
 
     /// An empty body forgets the topic.
     Retain(Id, Entry),

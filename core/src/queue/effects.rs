@@ -67,8 +67,8 @@ pub(crate) enum Change {
         next_sequence: u64,
         redelivered_below: u64,
     },
-    /// An auto-delete queue has had its first consumer.
-    Consumed,
+    /// When a consumer last came to an auto-delete queue of a group. Zero once the last has left for a stop.
+    Consumed(Millis),
 }
 
 impl Effects {

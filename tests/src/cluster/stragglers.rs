@@ -72,19 +72,39 @@ async fn one_broken_link_loses_no_binding_and_no_auto_delete_queue() {
 }
 
 #[tokio::test]
-async fn a_new_leader_knows_which_auto_delete_queues_have_had_a_consumer() {
+async fn an_auto_delete_queue_goes_when_its_consumer_dies_with_its_leader_but_outlasts_a_stop_and_an_outage() {
     let mut cluster = Cluster::start(3).await;
-    let (used, unused) = (cluster.queue_led_by(0, "used").await, cluster.queue_led_by(0, "unused").await);
-    let clients = amqp_on_each(&cluster).await;
-    let options = QueueDeclareOptions { durable: true, auto_delete: true, ..Default::default() };
-    for queue in [&used, &unused] {
-        clients[1].queue_declare(queue.as_str().into(), options, table! {}).await.unwrap();
+    let mut queues = Vec::new();
+    for stem in ["never consumed", "through an outage", "through a stop", "through a death"] {
+        queues.push(cluster.queue_led_by(0, stem).await);
     }
-    let _consumer = clients[0].consume(&used).await;
+    let (options, client) = (
+        QueueDeclareOptions { durable: true, auto_delete: true, ..Default::default() },
+        Amqp::connect(cluster.node(1)).await,
+    );
+    for queue in &queues {
+        client.queue_declare(queue.as_str().into(), options, table! {}).await.unwrap();
+    }
 
+    let _consumer = client.consume(&queues[1]).await;
+    (0..3).for_each(|node| cluster.pause(node));
+    (0..3).for_each(|node| cluster.kill(node));
+    (0..3).for_each(|node| cluster.node_mut(node).respawn());
+    cluster.settle().await;
+
+    let client = Amqp::connect(cluster.node(2)).await;
+    let _consumer = client.consume(&queues[2]).await;
+    cluster.terminate(2);
+    cluster.restart(2).await;
+    cluster.settle().await;
+
+    let clients = amqp_on_each(&cluster).await;
+    let _consumer = clients[0].consume(&queues[3]).await;
     cluster.kill(0);
-    eventually("it goes with its consumer", async || !clients[1].has_queue(&used).await).await;
-    assert!(clients[1].has_queue(&unused).await);
+    eventually("it goes with its consumer", async || !clients[1].has_queue(&queues[3]).await).await;
+    for queue in &queues[..3] {
+        assert!(clients[1].has_queue(queue).await, "{queue}");
+    }
 }
 
 #[tokio::test]

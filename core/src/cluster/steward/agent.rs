@@ -127,6 +127,9 @@ impl Steward<'_> {
             let consumer = earlier.map_or_else(|| state.enrol(terms, origin, waker), Ok)?;
             let receipts = state.reclaim(consumer, held.iter().map(|(_, id)| *id), now);
             state.pause(consumer);
+            if !terms.is_getter {
+                state.note_consumed(now, effects);
+            }
             state.touch(now, effects);
             Ok((consumer, receipts))
         });
@@ -259,6 +262,21 @@ impl Steward<'_> {
             agent.unsubscribe();
         }
         self.forget_if_finished(key);
+    }
+
+    /// Its node is stopping, which ends no auto-delete queue.
+    pub(super) fn excuse(&mut self, key: Key, queue: Id) {
+        let (Some(queue), now) = (self.queue(queue), self.node.clock.now()) else { return };
+        let consumer = self.agents.remove(&key).and_then(|mut agent| {
+            agent.give_back(0, true);
+            agent.consumer
+        });
+        queue.run(|state, effects| {
+            consumer.into_iter().for_each(|consumer| state.lose(consumer, now, now + MOVING_TIME, effects));
+            if state.consumer_count() == 0 {
+                state.note_consumed(0, effects);
+            }
+        });
     }
 
     fn forget_if_finished(&mut self, key: Key) {

@@ -55,6 +55,7 @@ pub(crate) struct Steward<'a> {
     /// The nodes to which there is a link. This one has a link to itself, so that no work takes a second path.
     peers: HashMap<NodeId, Peer>,
     contact: Contact,
+    started_at: Millis,
     /// By group.
     reigns: Vec<Option<Reign>>,
     /// By the node and the id of their relay.
@@ -77,6 +78,7 @@ impl<'a> Steward<'a> {
             cluster,
             peers: HashMap::from_iter([(me, Peer::new(to_itself))]),
             contact: Contact::default(),
+            started_at: node.clock.now(),
             reigns: (0..GROUPS).map(|_| None).collect(),
             agents: HashMap::default(),
             postponed: None,

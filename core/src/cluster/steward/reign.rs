@@ -38,8 +38,8 @@ pub(super) struct Reign {
     pub awaiting: Vec<(NodeId, Id)>,
     /// When to look for what has lost its definition.
     sweep_at: Option<Millis>,
-    /// Auto-delete queues that have lost their consumers through no wish of those, and how long they may stay unused.
-    deserted: VecDeque<(Millis, Id)>,
+    /// Auto-delete queues that may have lost their consumers through no wish of those, and until when they wait.
+    deserted: BTreeMap<Id, Millis>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Reign {
     }
 
     pub fn note_deserted(&mut self, queue: &Queue, now: Millis) {
-        self.deserted.extend(queue.spec.auto_delete.then_some((now + MOVING_TIME, queue.id)));
+        self.deserted.extend(queue.spec.auto_delete.then_some((queue.id, now + MOVING_TIME)));
     }
 
     fn send(&mut self, ops: Vec<Op>, definitions: u64) {
@@ -134,13 +134,12 @@ impl Steward<'_> {
 
     pub(super) fn take_office(&mut self, group: GroupId, machine: &Machine) -> io::Result<()> {
         let (queues, now) = (self.queues_at(Home::Group(group)), self.node.clock.now());
-        queues.iter().try_for_each(|queue| self.awaken(queue, machine))?;
+
         if let Some(reign) = self.reign(group) {
             reign.sweep_at = Some(now);
-            let used = queues.iter().filter(|queue| queue.read(State::has_been_in_use));
-            used.for_each(|queue| reign.note_deserted(queue, now));
+            queues.iter().for_each(|queue| reign.note_deserted(queue, now));
         }
-        Ok(())
+        queues.iter().try_for_each(|queue| self.awaken(queue, machine))
     }
 
     /// Starts a queue from what its group has committed.
@@ -214,15 +213,14 @@ impl Steward<'_> {
             let applied = machine.head.index();
             group.entries.lock().uncache(applied + 1, self.node.log.synced());
             let Some(reign) = self.reign(group.id).filter(|reign| reign.runs_queues()) else { continue };
-            let deserted: Vec<_> =
-                std::iter::from_fn(|| reign.deserted.pop_front_if(|(time, _)| *time <= now)).collect();
+            let deserted: Vec<_> = reign.deserted.extract_if(.., |_, time| *time <= now).collect();
             if reign.sweep_at.take_if(|time| *time <= now).is_some() {
                 let queues = machine.queues.keys().filter(|id| !cluster.queues.contains_key(id));
                 let vhosts = machine.retained.keys().filter(|id| self.broker.vhost_by_id(**id).is_none());
                 queues.chain(vhosts).for_each(|id| cluster.journal(group.id, Op::Forget(*id)));
             }
-            for queue in deserted.into_iter().filter_map(|(_, queue)| self.queue(queue)) {
-                if queue.read(State::is_unused) {
+            for queue in deserted.into_iter().filter_map(|(queue, _)| self.queue(queue)) {
+                if queue.read(|state| state.is_deserted(self.started_at)) {
                     queue.run(State::delete);
                     queue.vhost.reap(&queue);
                 }

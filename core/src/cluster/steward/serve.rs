@@ -80,6 +80,7 @@ impl Steward<'_> {
             Request::Credit { relay, prefetch } => self.grant_credit((from, relay), prefetch),
             Request::Settle { queue, settlements } => self.settle(from, queue, settlements),
             Request::Sent { relay, below } => self.ack_below((from, relay), below),
+            Request::Excuse { relay, queue } => self.excuse((from, relay), queue),
             Request::Stop { relay, attachment, unsent_from, unsubscribes } => {
                 self.stop((from, relay), attachment, unsent_from, unsubscribes)
             }

@@ -76,8 +76,6 @@ pub(crate) struct State {
     unused_since: Millis,
     /// No consumer's time to settle runs out before this.
     timeout_due: Millis,
-    /// Only a durable auto-delete queue notes this, for the next leader of its group.
-    was_consumed: bool,
     is_loading_page: bool,
     is_deleted: bool,
     pub counters: Counters,
@@ -100,6 +98,8 @@ struct Rare {
     /// Somebody is publishing the front of `outgoing`.
     is_forwarding: bool,
     watches: Vec<watch::Watch>,
+    /// See [`Change::Consumed`].
+    consumed_at: Millis,
 }
 
 /// Since the broker started.
@@ -128,7 +128,7 @@ impl State {
             redelivered_below: 0,
             unused_since: now,
             timeout_due: NEVER,
-            was_consumed: false,
+
             is_loading_page: false,
             is_deleted: false,
             counters: Counters::default(),
@@ -193,10 +193,6 @@ impl State {
         self.unused_since = if self.consumers.count() == 0 { now } else { NEVER };
         if self.nature.is_stored && self.rules.expires.is_some() {
             effects.changes.push(Change::UnusedSince(Some(self.unused_since).filter(|since| *since != NEVER)));
-        }
-        if self.nature.is_stored && self.nature.auto_delete && self.consumers.count() > 0 && !self.was_consumed {
-            self.was_consumed = true;
-            effects.changes.push(Change::Consumed);
         }
     }
 

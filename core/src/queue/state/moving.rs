@@ -8,13 +8,19 @@ use crate::queue::entry::{Entry, deadline_after};
 use crate::{CancelReason, MessageId};
 
 impl State {
-    pub fn is_unused(&self) -> bool {
-        self.consumers.count() == 0
+    /// Whether it should go unless a consumer comes back. One that only had consumers before `since`, when this node
+    /// started, may have lost them to an outage of the whole broker, which ends only a subscriber's queue.
+    pub fn is_deserted(&self, since: Millis) -> bool {
+        let was_consumed = self.rare.as_ref().is_some_and(|rare| rare.consumed_at >= since);
+        self.nature.auto_delete && self.consumers.count() == 0 && (was_consumed || self.nature.role.is_subscriber())
     }
 
-    /// Whether an auto-delete queue is past waiting for its first consumer. A subscriber's queue never waits for one.
-    pub fn has_been_in_use(&self) -> bool {
-        self.was_consumed || self.nature.role.is_subscriber()
+    /// See [`Change::Consumed`].
+    pub fn note_consumed(&mut self, time: Millis, effects: &mut Effects) {
+        if self.nature.auto_delete && self.nature.is_stored && !self.nature.role.is_subscriber() {
+            self.rare().consumed_at = time;
+            effects.changes.push(Change::Consumed(time));
+        }
     }
 
     /// Keeps it from expiring before `time`.

@@ -61,7 +61,7 @@ impl Replay {
                 })?;
             }
             Change::Purged => (state.ready, self.holds) = (Backlog::default(), BTreeMap::new()),
-            Change::Consumed => state.was_consumed = true,
+            Change::Consumed(time) => state.rare().consumed_at = time,
             Change::UnusedSince(since) => state.unused_since = since.unwrap_or(NEVER),
             Change::Counters { next_sequence, redelivered_below } => {
                 (state.next_sequence, state.redelivered_below) = (next_sequence, redelivered_below);

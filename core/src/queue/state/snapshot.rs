@@ -53,7 +53,7 @@ impl State {
         }
         changes.push(Change::Counters { next_sequence: self.next_sequence, redelivered_below: self.redelivered_below });
         changes.push(Change::UnusedSince(Some(self.unused_since).filter(|since| *since != NEVER)));
-        changes.extend(self.was_consumed.then_some(Change::Consumed));
+        changes.extend(rare.map(|rare| rare.consumed_at).filter(|time| *time > 0).map(Change::Consumed));
         changes
     }
 }
