@@ -28,7 +28,11 @@ pub async fn join(
         .join(options, data_dir, |directory, joining| {
             directory.open(settings, protocols::FORMATS.into(), Some(joining))
         })
-        .await?;
+        .await
+        .map_err(|error| match error {
+            trivium_cluster::Error::Open(why) => Error::unusable(data_dir, why),
+            other => other.into(),
+        })?;
     tokio::select! {
         () = cluster.ready(needs_majority) => Ok((broker, cluster)),
         ended = cluster.ended() => Err(ended.err().map_or(Error::Removed, Error::from)),

@@ -264,6 +264,15 @@ impl Steward<'_> {
         self.forget_if_finished(key);
     }
 
+    /// A node that has just started trusts no earlier note that a queue is consumed.
+    pub(super) fn note_consumers_anew(&self) {
+        let is_consuming =
+            |agent: &&Agent| agent.queue.spec.auto_delete && agent.consumer.is_some() && !agent.terms.is_getter;
+        for agent in self.agents.values().filter(is_consuming) {
+            agent.queue.run(|state, effects| state.note_consumed(self.node.clock.now(), effects));
+        }
+    }
+
     /// Its node is stopping, which ends no auto-delete queue.
     pub(super) fn excuse(&mut self, key: Key, queue: Id) {
         let (Some(queue), now) = (self.queue(queue), self.node.clock.now()) else { return };

@@ -57,6 +57,7 @@ impl Steward<'_> {
             }
         }
         cluster.post(home, vec![Request::Introduced], None, node);
+        self.note_consumers_anew();
         self.pulse();
     }
 
