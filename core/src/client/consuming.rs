@@ -122,11 +122,7 @@ impl Channel {
             match (consumer, relay) {
                 (Some(_), Some(relay)) => {
                     requests.add(relay.home, relay.stop(false));
-                    if is_stopping
-                        && queue.spec.auto_delete
-                        && queue.nature.is_stored
-                        && !queue.spec.role.is_subscriber()
-                    {
+                    if is_stopping && queue.nature.auto_deletes_but_outlasts_a_stop() {
                         requests.add(relay.home, Request::Excuse { relay: relay.id, queue: queue.id });
                     }
                 }

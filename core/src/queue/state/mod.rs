@@ -48,6 +48,11 @@ pub(crate) struct Nature {
 }
 
 impl Nature {
+    /// Whether it is an auto-delete queue that a stop of the broker does not end.
+    pub fn auto_deletes_but_outlasts_a_stop(self) -> bool {
+        self.auto_delete && self.is_stored && !self.role.is_subscriber()
+    }
+
     /// Whether a message outlives a restart here.
     #[inline]
     pub fn keeps(self, is_persistent: bool) -> bool {

@@ -17,7 +17,7 @@ impl State {
 
     /// See [`Change::Consumed`].
     pub fn note_consumed(&mut self, time: Millis, effects: &mut Effects) {
-        if self.nature.auto_delete && self.nature.is_stored && !self.nature.role.is_subscriber() {
+        if self.nature.auto_deletes_but_outlasts_a_stop() {
             self.rare().consumed_at = time;
             effects.changes.push(Change::Consumed(time));
         }
