@@ -63,7 +63,7 @@ impl Link {
                 thread::park_timeout(PATIENCE);
             }
         }
-        output.slices().for_each(|slice| self.heard.extend_from_slice(&slice));
+        output.slices().for_each(|slice| self.heard.extend_from_slice(slice));
         self.session.take_if(|session| session.status() == Status::Closed);
     }
 }

@@ -65,6 +65,9 @@ pub struct Draft<'a> {
 
 pub type OwnBody = std::sync::Arc<Vec<u8>>;
 
+/// The shared allocation is cleared before it is filled, which for a body this large costs more than a second one.
+const KEPT_APART_FROM: usize = 32 * 1024;
+
 /// RabbitMQ's header for a reply address on the topic exchange.
 pub const REPLY_TOPIC_HEADER: &str = "x-reply-to-topic";
 
@@ -75,7 +78,7 @@ pub fn is_directive(name: &[u8]) -> bool {
         || name == REPLY_TOPIC_HEADER.as_bytes()
 }
 
-/// One immutable allocation, shared by every queue that holds it. A body that came in pieces stays where it was joined.
+/// One immutable allocation, shared by every queue that holds it. A large body lies apart, as does one that was joined.
 #[derive(Clone)]
 pub struct Message(ThinArc<Head, u8>);
 
@@ -112,6 +115,7 @@ impl Message {
         let properties_end = key_end + annotations.len() + draft.properties.len();
         let ends = [exchange.len() as u32, key_end as u32, (key_end + annotations.len()) as u32, properties_end as u32];
         let own_body = draft.own_body.filter(|own| std::ptr::eq(own.as_slice(), draft.body)).cloned();
+        let own_body = own_body.or_else(|| (draft.body.len() >= KEPT_APART_FROM).then(|| draft.body.to_vec().into()));
         let body = if own_body.is_some() { &[] } else { draft.body };
         let length = properties_end + body.len();
         let (stored_at, ttl, format) = (AtomicU64::new(0), ttl.unwrap_or(u64::MAX), draft.format);

@@ -2,7 +2,6 @@
 
 use crate::Message;
 use std::collections::VecDeque;
-use std::io::IoSlice;
 use std::ops::Range;
 
 /// Past this, sessions stop adding deliveries.
@@ -80,7 +79,7 @@ impl Output {
     }
 
     /// What is still to be written, in order.
-    pub fn slices(&self) -> impl Iterator<Item = IoSlice<'_>> {
+    pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
         let mut from = self.written;
         let tail = self.splices.back().map_or(from, |splice| splice.at);
         let spliced = self.splices.iter().flat_map(move |splice| {
@@ -88,7 +87,7 @@ impl Output {
             from = splice.at;
             [before, &splice.message.body()[splice.range.clone()]]
         });
-        spliced.chain([&self.buffer[tail..]]).filter(|slice| !slice.is_empty()).map(IoSlice::new)
+        spliced.chain([&self.buffer[tail..]]).filter(|slice| !slice.is_empty())
     }
 
     /// Forgets the first `count` bytes, which have been written.

@@ -1,6 +1,6 @@
 //! The reading half of a turn.
 
-use super::round::{Round, note_flood};
+use super::round::Round;
 use crate::transport::Transport;
 use std::cell::Cell;
 use std::mem;
@@ -8,9 +8,14 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use trivium_core::session::{Output, Session, Status};
 
-const MAX_CHUNK: usize = 256 * 1024;
+/// With more, messages leave the processor's cache before they are delivered, and the peer idles for longer.
+const MAX_CHUNK: usize = 128 * 1024;
+const MAX_READ: usize = 2 * MAX_CHUNK;
 const FIRST_CHUNK: u32 = 8 * 1024;
-const MIN_CHUNK: usize = 2 * 1024;
+/// One small message can be a slice's work, if it has thousands of subscribers.
+const MIN_CHUNK: usize = 64;
+/// A quick read of less says little about how long more would take.
+const TELLING_READ: usize = 2 * 1024;
 
 /// A paused session's socket is read this far, which shows whether the peer has gone.
 const READ_AHEAD: usize = 8 * 1024;
@@ -19,7 +24,7 @@ const LONG_TAIL: usize = 16 * 1024;
 /// How a buffer grows for a huge frame. Each step copies all that has come, into memory that the kernel must clear.
 const GROWTH: usize = 4;
 /// A buffer that has been stretched past this is freed.
-const MAX_SPARE: usize = GROWTH * (LONG_TAIL + MAX_CHUNK);
+const MAX_SPARE: usize = GROWTH * (LONG_TAIL + MAX_READ);
 
 thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
 
@@ -79,7 +84,12 @@ impl Inbox {
     ) -> bool {
         let is_paused = session.status() != Status::Reading;
         let was_held_up = is_paused || self.is_held_up;
-        let wanted = if was_held_up { READ_AHEAD.saturating_sub(self.tail.len()) } else { self.chunk as usize };
+        let wanted = match self.tail.len() {
+            tail if was_held_up => READ_AHEAD.saturating_sub(tail),
+            // Large frames are little work for their size.
+            LONG_TAIL.. => 2 * self.chunk as usize,
+            _ => self.chunk as usize,
+        };
 
         let mut buffer = self.take_buffer();
         let wanted = make_room(&mut buffer, wanted);
@@ -93,9 +103,6 @@ impl Inbox {
         if taken > 0 {
             self.fit_chunk(taken, now.elapsed(), round);
         }
-        if taken == wanted && !was_held_up {
-            note_flood();
-        }
         taken == wanted || self.has_ended
     }
 
@@ -105,7 +112,7 @@ impl Inbox {
             return tail;
         }
         let mut buffer = SPARE.take();
-        buffer.reserve(LONG_TAIL + MAX_CHUNK);
+        buffer.reserve(LONG_TAIL + MAX_READ);
         buffer.extend_from_slice(&tail);
         buffer
     }
@@ -141,7 +148,7 @@ impl Inbox {
 
     fn fit_chunk(&mut self, taken: usize, took: Duration, round: Round) {
         let fitting = round.note_read(taken, took);
-        if taken >= MIN_CHUNK {
+        if taken >= TELLING_READ.min(self.chunk as usize) || fitting < taken {
             // In steps, since the thread may only have been descheduled, and other publishers may be speeding up too.
             let (least, most) = (MIN_CHUNK.max(self.chunk as usize / 2), MAX_CHUNK.min(self.chunk as usize * 3 / 2));
             self.chunk = fitting.clamp(least, most) as u32;

@@ -4,6 +4,7 @@
 //! deliveries, and writes once. It does so in buffers that belong to the thread, and the connection keeps only what is
 //! left over: an unfinished frame, or output that the socket did not take.
 
+mod crowd;
 mod inbox;
 mod outbox;
 mod round;
@@ -12,9 +13,10 @@ mod tests;
 
 use crate::server::Tasks;
 use crate::transport::Transport;
+use crowd::Crowd;
 use inbox::Inbox;
 use outbox::Outbox;
-use round::{Mark, Round};
+use round::{Mark, Round, note_turn};
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -41,13 +43,23 @@ pub fn drive<P: Protocol, T: Transport>(
     async move {
         let mut outbox = Outbox::default();
         {
-            let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-            let mut connection = Connection::new(protocol.accept(*peer, waker, Instant::now().into_std()));
+            let mut crowd = Crowd::new(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+            let mut connection = Connection::new(protocol.accept(*peer, crowd.waker(), Instant::now().into_std()));
             let mut timer = pin!(sleep(Duration::MAX));
             // The task's waker never changes, so one poll is enough for it to be woken by a stop.
             let mut stop = pin!(tasks.next_stop());
             _ = poll_fn(|cx| Poll::Ready(stop.as_mut().poll(cx))).await;
-            poll_fn(|cx| connection.poll(cx, &mut transport, &mut outbox, timer.as_mut(), tasks.is_stopping())).await;
+            poll_fn(|cx| {
+                if crowd.is_waiting() {
+                    return Poll::Pending;
+                }
+                let is_stopping = tasks.is_stopping();
+                let end =
+                    crowd.gather(|| connection.poll(cx, &mut transport, &mut outbox, timer.as_mut(), is_stopping));
+                crowd.keep_pace(connection.inbox.last_read());
+                end
+            })
+            .await;
         }
         // The session is gone, with all that it held in the core, however long the peer takes over the rest.
         Box::pin(close(transport, outbox, if tasks.is_stopping() { LINGER_AT_STOP } else { LINGER })).await;
@@ -66,7 +78,6 @@ struct Connection<S> {
     session: S,
     inbox: Inbox,
     mark: Mark,
-    rounds_to_sit_out: u8,
     /// Its last turn left its output unwritten, so that what it published could reach its subscriber first.
     holds_answer: bool,
     /// Set once the peer has gone. Until then the session may work through what the peer had sent.
@@ -83,14 +94,7 @@ enum Next {
 
 impl<S: Session> Connection<S> {
     fn new(session: S) -> Connection<S> {
-        Connection {
-            session,
-            inbox: Inbox::default(),
-            mark: Mark::now(),
-            rounds_to_sit_out: 0,
-            holds_answer: false,
-            give_up_at: None,
-        }
+        Connection { session, inbox: Inbox::default(), mark: Mark::now(), holds_answer: false, give_up_at: None }
     }
 
     /// Takes one turn. Ready when the session is over.
@@ -102,10 +106,6 @@ impl<S: Session> Connection<S> {
         timer: Pin<&mut Sleep>,
         is_stopping: bool,
     ) -> Poll<()> {
-        if self.rounds_to_sit_out > 0 {
-            self.rounds_to_sit_out -= 1;
-            return let_others_go_first(cx);
-        }
         let (now, round) = (Instant::now(), self.mark.advance());
         let reads_in = (!outbox.is_overdrawn()).then_some(round);
         let mut next = outbox.fill(transport.is_framed(), |output| {
@@ -125,12 +125,10 @@ impl<S: Session> Connection<S> {
         }
 
         // After a failed write there may still be acks to read, or a goodbye that cancels a will.
-        let unwritten = outbox.len();
         let mut has_new_room = outbox.write(cx, transport);
-        let rounds = round.note_turn(self.inbox.last_read(), unwritten.saturating_sub(outbox.len()));
+        note_turn();
         let is_behind = matches!(has_new_room, Ok(true));
         let allowance = if is_behind { round.note_laggard() } else { Duration::ZERO };
-        self.rounds_to_sit_out = if is_behind { 0 } else { rounds };
         while matches!(has_new_room, Ok(true)) && now.elapsed() < allowance {
             if outbox.fill(transport.is_framed(), |output| self.exchange(cx, transport, output, None, now))
                 == Next::Close
@@ -181,7 +179,7 @@ impl<S: Session> Connection<S> {
 }
 
 /// Unlike a plain wake, this lets all other tasks run and the sockets be looked at first.
-fn let_others_go_first(cx: &mut Context<'_>) -> Poll<()> {
+pub fn let_others_go_first(cx: &mut Context<'_>) -> Poll<()> {
     pin!(tokio::task::yield_now()).poll(cx)
 }
 

@@ -1,10 +1,6 @@
-//! How the connections of a thread share it. Each takes one turn in a round, and equal turns would fail in two ways.
-//!
-//! No subscriber could keep up with many publishers. So while any is behind, publishers share a fixed time in each
-//! round, and those subscribers share a multiple of what the publishers took.
-//!
-//! And a quiet client would wait for the whole crowd of subscribers that a flood keeps busy. So those spread over several
-//! rounds, by each sitting some out.
+//! How the connections of a thread share it. Each takes one turn in a round, but with equal turns no subscriber could
+//! keep up with many publishers. So while any is behind, publishers share a fixed time in each round, and those
+//! subscribers share a multiple of what the publishers took.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -21,19 +17,13 @@ const WRITING_PER_READING: u32 = 4;
 
 /// A turn that moves less is a quiet client's.
 const BUSY_BYTES: usize = 1024;
-const FEW_TURNS: u16 = 4;
-const WRITERS_PER_ROUND: u16 = 8;
-/// Sitting a round out costs a little too.
-const MOST_ROUNDS: u16 = 12;
-/// What a crowd's publisher reads while the crowd has one turn, and so about what each of those writes.
-const CROWD_BYTES: usize = 32 * 1024;
+const FEW_TURNS: u16 = 6;
 
-/// How long a laggard or a flood counts for, at most.
+/// How long a laggard counts for, at most.
 const MEMORY_SECONDS: u64 = 2;
 
 /// The second of the uptime until which publishers share. A subscriber's publishers may be on any thread.
 static SHARED_UNTIL: AtomicU64 = AtomicU64::new(0);
-thread_local!(static FLOODED_UNTIL: Cell<u64> = const { Cell::new(0) });
 static THREADS: AtomicU16 = AtomicU16::new(0);
 thread_local!(static NOW: Cell<Mark> = Cell::new(Mark { thread: THREADS.fetch_add(1, Relaxed), ..Mark::default() }));
 
@@ -49,9 +39,7 @@ pub struct Mark {
 pub struct Round {
     /// The turns of subscribers that had more than one write to make.
     laggards: u16,
-    /// The turns of busy subscribers, and all the rest.
-    writers: u16,
-    others: u16,
+    turns: u16,
     micros_reading: u32,
 }
 
@@ -67,9 +55,8 @@ impl Mark {
     }
 }
 
-/// Call when a read has left input waiting.
-pub fn note_flood() {
-    FLOODED_UNTIL.set(uptime() + MEMORY_SECONDS);
+pub fn note_turn() {
+    count(|totals| totals.turns = totals.turns.wrapping_add(1));
 }
 
 fn count(change: impl FnOnce(&mut Round)) {
@@ -82,8 +69,7 @@ impl Round {
     fn since(self, before: Round) -> Round {
         Round {
             laggards: self.laggards.wrapping_sub(before.laggards),
-            writers: self.writers.wrapping_sub(before.writers),
-            others: self.others.wrapping_sub(before.others),
+            turns: self.turns.wrapping_sub(before.turns),
             micros_reading: self.micros_reading.wrapping_sub(before.micros_reading),
         }
     }
@@ -95,7 +81,7 @@ impl Round {
     /// Whether a client has sent a little, and there is hardly anything else to do. With more threads, a task that
     /// steps back would wake another thread.
     pub fn has_time_to_spare(self, read: usize) -> bool {
-        (1..BUSY_BYTES).contains(&read) && self.writers.max(self.others) < FEW_TURNS && THREADS.load(Relaxed) == 1
+        (1..BUSY_BYTES).contains(&read) && self.turns < FEW_TURNS && THREADS.load(Relaxed) == 1
     }
 
     /// Counts a read, and returns how many bytes the next one should take.
@@ -114,23 +100,12 @@ impl Round {
         self.reading().min(READING) * WRITING_PER_READING / u32::from(self.laggards.max(1))
     }
 
-    /// Counts a turn by the bytes that it moved, and returns how many rounds to sit out before the next.
-    pub fn note_turn(self, read: usize, written: usize) -> u8 {
-        let is_writer = written >= BUSY_BYTES.max(read);
-        count(|totals| {
-            let turns = if is_writer { &mut totals.writers } else { &mut totals.others };
-            *turns = turns.wrapping_add(1);
-        });
-        let rounds = (self.writers / WRITERS_PER_ROUND).min(MOST_ROUNDS);
-        // Where the others are the crowd, rounds are long anyway. With no flood, publishers would only wait longer.
-        if rounds < 2 || self.others > self.writers || uptime() >= FLOODED_UNTIL.get() {
-            0
-        } else if is_writer {
-            // A small write may be a quiet client's. A crowd's grow as it sits out.
-            (usize::from(NOW.get().totals.writers) % usize::from(rounds).min(written / BUSY_BYTES)) as u8
-        } else {
-            (usize::from(rounds) * read.min(CROWD_BYTES) / CROWD_BYTES).saturating_sub(1) as u8
-        }
+    /// How many of a crowd may take a turn in the next round, if this one took so long: as many as fit in a slice, and
+    /// at least a third of all, so that busy neighbours don't starve it.
+    pub fn turns_for_a_crowd(self, took: Duration) -> usize {
+        let writing = took.saturating_sub(self.reading()).max(SLICE / 2);
+        let fitting = f32::from(self.turns) * SLICE.div_duration_f32(writing);
+        (fitting as usize).max(usize::from(self.turns / 3)).max(FEW_TURNS.into())
     }
 }
 
@@ -163,34 +138,16 @@ mod tests {
         assert_eq!(subscribers.each_mut().map(|mark| mark.advance().note_laggard()), [Duration::ZERO; 8]);
     }
 
-    /// What each of these turns is told to sit out, once all have had one before.
-    fn sat_out(turns: &[(usize, usize)]) -> Vec<u8> {
-        let mut marks = vec![Mark::now(); turns.len()];
-        let mut round = || {
-            marks
-                .iter_mut()
-                .zip(turns)
-                .map(|(mark, &(read, written))| mark.advance().note_turn(read, written))
-                .collect()
-        };
-        let _: Vec<u8> = round();
-        round()
-    }
-
     #[test]
-    fn a_crowd_of_busy_subscribers_spreads_evenly_and_nobody_else_waits() {
-        let (flood, quiet, subscriber) = ((CROWD_BYTES, 0), (30, 30), (0, CROWD_BYTES));
-        let crowd = [vec![flood, quiet], vec![subscriber; 240]].concat();
-        assert_eq!(sat_out(&crowd), [0; 242]);
-        FLOODED_UNTIL.set(u64::MAX);
-        let rounds = sat_out(&crowd);
-        assert_eq!(rounds[..2], [11, 0]);
-        assert!((0..12).all(|round| rounds[2..].iter().filter(|own| **own == round).count() == 20), "{rounds:?}");
-
-        let among_quiet = [vec![flood], vec![quiet; 300], vec![subscriber; 240]].concat();
-        let few = [vec![flood], vec![subscriber; 15]].concat();
-        for turns in [few, among_quiet, vec![flood; 240]] {
-            assert_eq!(sat_out(&turns), vec![0; turns.len()]);
-        }
+    fn a_crowd_gets_a_slice_of_each_round_or_a_third_of_its_turns() {
+        let settled = |micros_each: u64, neighbours: u16| {
+            (0..20).fold(0, |called, _| {
+                let round = Round { turns: called as u16 + neighbours, ..Round::default() };
+                round.turns_for_a_crowd(Duration::from_micros(micros_each * u64::from(round.turns)))
+            })
+        };
+        assert!((79..=80).contains(&settled(5, 1)));
+        assert!((9..=10).contains(&settled(40, 1)));
+        assert!((499..=500).contains(&settled(40, 1000)));
     }
 }

@@ -28,7 +28,7 @@ pub trait Transport: Send + 'static {
     /// Returns how many it took: none when the peer has finished.
     fn poll_read(&mut self, cx: &mut Context<'_>, input: &mut Vec<u8>, most: usize) -> Poll<io::Result<usize>>;
 
-    /// Writes as much of `output` as the socket takes. Ready when nothing is left.
+    /// Writes as much of `output` as the socket takes and one turn may. Ready when nothing is left.
     fn poll_write(&mut self, cx: &mut Context<'_>, output: &mut Output) -> Poll<io::Result<()>>;
 
     /// Ends the connection, in such a way that the peer can still read all that was written.

@@ -1,6 +1,7 @@
 //! A protocol's bytes, as they are.
 
 use super::{Socket, Transport};
+use crate::connection::let_others_go_first;
 use bytes::BufMut;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -10,17 +11,24 @@ use trivium_core::session::Output;
 
 /// Enough for a full output of the smallest bodies that are shared.
 const MAX_SLICES: usize = 80;
+/// A fast reader would take a huge message in one go, while all other clients waited.
+const MAX_WRITE: usize = 1024 * 1024 + 64 * 1024;
 
 pub struct Plain<S>(pub S);
 
 impl<S: Socket> Plain<S> {
-    fn poll_write_once(&mut self, cx: &mut Context<'_>, output: &Output) -> Poll<io::Result<usize>> {
+    fn poll_write_once(&mut self, cx: &mut Context<'_>, output: &Output, mut most: usize) -> Poll<io::Result<usize>> {
         let socket = Pin::new(&mut self.0);
-        if let Some(only) = output.slices().next().filter(|first| first.len() == output.len()) {
-            return socket.poll_write(cx, &only);
+        if let Some(only) = output.slices().next().filter(|first| first.len() >= output.len().min(most)) {
+            return socket.poll_write(cx, &only[..only.len().min(most)]);
         }
+        let allowed = output.slices().map_while(|slice| {
+            let length = slice.len().min(most);
+            most -= length;
+            (length > 0).then(|| IoSlice::new(&slice[..length]))
+        });
         let mut slices = [IoSlice::new(&[]); MAX_SLICES];
-        let count = slices.iter_mut().zip(output.slices()).map(|(slot, slice)| *slot = slice).count();
+        let count = slices.iter_mut().zip(allowed).map(|(slot, slice)| *slot = slice).count();
         socket.poll_write_vectored(cx, &slices[..count])
     }
 }
@@ -35,11 +43,17 @@ impl<S: Socket> Transport for Plain<S> {
     }
 
     fn poll_write(&mut self, cx: &mut Context<'_>, output: &mut Output) -> Poll<io::Result<()>> {
+        let mut allowance = MAX_WRITE;
         while !output.is_empty() {
-            match ready!(self.poll_write_once(cx, output))? {
-                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => output.advance(written),
+            if allowance == 0 {
+                return let_others_go_first(cx).map(Ok);
             }
+            let written = ready!(self.poll_write_once(cx, output, allowance))?;
+            if written == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+            output.advance(written);
+            allowance -= written;
         }
         Pin::new(&mut self.0).poll_flush(cx)
     }

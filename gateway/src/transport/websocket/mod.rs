@@ -59,7 +59,7 @@ impl<S: Socket> WebSocket<S> {
         match self.framing {
             Framing::Stream => {
                 frames::write_header(unsent, Opcode::Binary, output.len());
-                output.slices().for_each(|slice| unsent.extend_from_slice(&slice));
+                output.slices().for_each(|slice| unsent.extend_from_slice(slice));
                 output.advance(output.len());
             }
             Framing::Frames => output.drain_frames(|frame| {

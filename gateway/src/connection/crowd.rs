@@ -1,0 +1,204 @@
+//! Keeps a message with many subscribers from holding up everybody else.
+//!
+//! Tasks run in the order in which they were woken, so a quiet client would wait for the whole crowd. Instead a turn
+//! wakes only a few connections at once. The rest stand in its line, from which an usher calls a few in each round. The
+//! publisher stands in that line too, the further back the more it has read, which keeps it to the crowd's pace.
+
+use super::round::Mark;
+use parking_lot::Mutex;
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::task::{Wake, Waker};
+use std::time::Instant;
+
+const WOKEN_AT_ONCE: usize = 16;
+/// What a publisher reads while its whole crowd is called once, and so about what each of them writes at a time.
+const BYTES_PER_PASS: usize = 32 * 1024;
+
+thread_local!(static TURN: RefCell<Option<Turn>> = const { RefCell::new(None) });
+
+/// The turn that a connection is taking on this thread.
+struct Turn {
+    taker: *const Member,
+    wakes_left: usize,
+    line: Option<Arc<Line>>,
+}
+
+/// A connection, as those who wake it see it.
+struct Member {
+    task: Waker,
+    is_in_line: AtomicBool,
+}
+
+/// It has an usher whenever it is not empty.
+#[derive(Default)]
+struct Line(Mutex<VecDeque<Arc<Member>>>);
+
+/// One connection's place in the lines of others, and the line of those that it has woken.
+pub struct Crowd {
+    own: Arc<Member>,
+    line: Option<Arc<Line>>,
+}
+
+/// Ends the thread's turn even if that panics.
+struct TurnGuard<'a>(&'a mut Crowd);
+
+impl Drop for TurnGuard<'_> {
+    fn drop(&mut self) {
+        self.0.line = TURN.take().and_then(|turn| turn.line);
+    }
+}
+
+impl Crowd {
+    pub fn new(task: Waker) -> Crowd {
+        Crowd { own: Arc::new(Member { task, is_in_line: false.into() }), line: None }
+    }
+
+    /// The waker for the session.
+    pub fn waker(&self) -> Waker {
+        self.own.clone().into()
+    }
+
+    /// Whether it should take no turn until it is called, whatever else wakes it.
+    pub fn is_waiting(&self) -> bool {
+        self.own.is_in_line.load(Acquire)
+    }
+
+    /// Does the work of a turn, and lines up those that it wakes.
+    pub fn gather<R>(&mut self, work: impl FnOnce() -> R) -> R {
+        let line = self.line.take().filter(|line| !line.0.lock().is_empty());
+        let wakes_left = if line.is_some() { 0 } else { WOKEN_AT_ONCE };
+        TURN.set(Some(Turn { taker: Arc::as_ptr(&self.own), wakes_left, line }));
+        let _guard = TurnGuard(self);
+        work()
+    }
+
+    /// Takes the place in its own line that reading this many bytes has earned.
+    pub fn keep_pace(&self, read: usize) {
+        let Some(line) = &self.line else { return };
+        let mut waiting = line.0.lock();
+        let place = waiting.len() * read.min(BYTES_PER_PASS) / BYTES_PER_PASS;
+        if place > 0 && !self.own.is_in_line.swap(true, AcqRel) {
+            waiting.insert(place, self.own.clone());
+        }
+    }
+}
+
+impl Wake for Member {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        TURN.with_borrow_mut(|turn| match turn.as_mut().filter(|turn| turn.taker != Arc::as_ptr(self)) {
+            None => self.task.wake_by_ref(),
+            Some(Turn { wakes_left: left @ 1.., .. }) => {
+                *left -= 1;
+                self.task.wake_by_ref();
+            }
+            Some(_) if self.is_in_line.swap(true, AcqRel) => {}
+            Some(turn) => turn.line.get_or_insert_default().join(self.clone()),
+        });
+    }
+}
+
+impl Line {
+    fn join(self: &Arc<Self>, member: Arc<Member>) {
+        let mut waiting = self.0.lock();
+        waiting.push_back(member);
+        if waiting.len() == 1 {
+            // A task of its own, since the publisher's may end, or block on another node.
+            tokio::spawn(self.clone().usher());
+        }
+    }
+
+    async fn usher(self: Arc<Self>) {
+        let mut mark = Mark::now();
+        loop {
+            let began = Instant::now();
+            tokio::task::yield_now().await;
+            if !self.call(mark.advance().turns_for_a_crowd(began.elapsed())) {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether any are left.
+    fn call(&self, count: usize) -> bool {
+        let mut waiting = self.0.lock();
+        let count = count.min(waiting.len());
+        for member in waiting.drain(..count) {
+            member.is_in_line.store(false, Release);
+            member.task.wake_by_ref();
+        }
+        !waiting.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    /// Notes when it was last woken, and how often.
+    struct Task {
+        clock: Arc<AtomicUsize>,
+        woken_at: AtomicUsize,
+        wakes: AtomicUsize,
+    }
+
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {
+            self.woken_at.store(self.clock.fetch_add(1, Relaxed), Relaxed);
+            self.wakes.fetch_add(1, Relaxed);
+        }
+    }
+
+    fn connections(count: usize) -> Vec<(Crowd, Arc<Task>)> {
+        let clock = Arc::new(AtomicUsize::new(0));
+        let task = || Arc::new(Task { clock: clock.clone(), woken_at: 0.into(), wakes: 0.into() });
+        (0..count).map(|_| task()).map(|task| (Crowd::new(task.clone().into()), task)).collect()
+    }
+
+    fn woken(connections: &[(Crowd, Arc<Task>)]) -> usize {
+        connections.iter().map(|(_, task)| task.wakes.load(Relaxed)).sum()
+    }
+
+    async fn until_all_are_called(connections: &[(Crowd, Arc<Task>)]) {
+        while connections.iter().any(|(crowd, _)| crowd.is_waiting()) {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    #[tokio::test]
+    async fn a_crowd_is_called_once_each_and_in_order_even_if_its_publisher_has_gone() {
+        let mut all = connections(1001);
+        let (mut publisher, _) = all.pop().unwrap();
+        publisher.gather(|| all.iter().for_each(|(crowd, _)| crowd.waker().wake()));
+        publisher.gather(|| all[WOKEN_AT_ONCE..].iter().for_each(|(crowd, _)| crowd.waker().wake()));
+        assert_eq!(woken(&all), WOKEN_AT_ONCE);
+        drop(publisher);
+        until_all_are_called(&all).await;
+        assert_eq!(woken(&all), 1000);
+        assert!(all.iter().map(|(_, task)| task.woken_at.load(Relaxed)).eq(0..1000));
+    }
+
+    #[tokio::test]
+    async fn a_quiet_client_passes_the_line_and_the_publisher_waits_for_its_share_of_it() {
+        let mut all = connections(1003 + WOKEN_AT_ONCE);
+        let [(mut flood, flood_task), (mut quiet, _), (listener, listener_task)] = [(); 3].map(|()| all.pop().unwrap());
+        flood.gather(|| all.iter().for_each(|(crowd, _)| crowd.waker().wake()));
+        flood.keep_pace(BYTES_PER_PASS / 4);
+        assert!(flood.is_waiting());
+        quiet.gather(|| listener.waker().wake());
+        quiet.keep_pace(BYTES_PER_PASS);
+        assert!(!quiet.is_waiting() && !listener.is_waiting());
+
+        until_all_are_called(&all).await;
+        assert_eq!(listener_task.woken_at.load(Relaxed), WOKEN_AT_ONCE);
+        assert_eq!(flood_task.woken_at.load(Relaxed), WOKEN_AT_ONCE + 1 + 250);
+    }
+}
