@@ -43,12 +43,12 @@ pub struct Crowd {
     line: Option<Arc<Line>>,
 }
 
-/// Ends the thread's turn even if that panics.
-struct TurnGuard<'a>(&'a mut Crowd);
+/// While it lasts, wakes on this thread count as one connection's.
+pub struct Gathering(());
 
-impl Drop for TurnGuard<'_> {
+impl Drop for Gathering {
     fn drop(&mut self) {
-        self.0.line = TURN.take().and_then(|turn| turn.line);
+        TURN.take();
     }
 }
 
@@ -67,17 +67,17 @@ impl Crowd {
         self.own.is_in_line.load(Acquire)
     }
 
-    /// Does the work of a turn, and lines up those that it wakes.
-    pub fn gather<R>(&mut self, work: impl FnOnce() -> R) -> R {
+    /// Call at the start of a turn.
+    pub fn gather(&mut self) -> Gathering {
         let line = self.line.take().filter(|line| !line.0.lock().is_empty());
         let wakes_left = if line.is_some() { 0 } else { WOKEN_AT_ONCE };
         TURN.set(Some(Turn { taker: Arc::as_ptr(&self.own), wakes_left, line }));
-        let _guard = TurnGuard(self);
-        work()
+        Gathering(())
     }
 
-    /// Takes the place in its own line that reading this many bytes has earned.
-    pub fn keep_pace(&self, read: usize) {
+    /// Ends the turn, and takes the place in its own line that reading this many bytes has earned.
+    pub fn keep_pace(&mut self, _: Gathering, read: usize) {
+        self.line = TURN.take().and_then(|turn| turn.line);
         let Some(line) = &self.line else { return };
         let mut waiting = line.0.lock();
         let place = waiting.len() * read.min(BYTES_PER_PASS) / BYTES_PER_PASS;
@@ -167,6 +167,12 @@ mod tests {
         connections.iter().map(|(_, task)| task.wakes.load(Relaxed)).sum()
     }
 
+    fn publish(publisher: &mut Crowd, read: usize, subscribers: &[(Crowd, Arc<Task>)]) {
+        let gathering = publisher.gather();
+        subscribers.iter().for_each(|(crowd, _)| crowd.waker().wake());
+        publisher.keep_pace(gathering, read);
+    }
+
     async fn until_all_are_called(connections: &[(Crowd, Arc<Task>)]) {
         while connections.iter().any(|(crowd, _)| crowd.is_waiting()) {
             tokio::task::yield_now().await;
@@ -177,8 +183,8 @@ mod tests {
     async fn a_crowd_is_called_once_each_and_in_order_even_if_its_publisher_has_gone() {
         let mut all = connections(1001);
         let (mut publisher, _) = all.pop().unwrap();
-        publisher.gather(|| all.iter().for_each(|(crowd, _)| crowd.waker().wake()));
-        publisher.gather(|| all[WOKEN_AT_ONCE..].iter().for_each(|(crowd, _)| crowd.waker().wake()));
+        publish(&mut publisher, 1, &all);
+        publish(&mut publisher, 1, &all[WOKEN_AT_ONCE..]);
         assert_eq!(woken(&all), WOKEN_AT_ONCE);
         drop(publisher);
         until_all_are_called(&all).await;
@@ -189,16 +195,14 @@ mod tests {
     #[tokio::test]
     async fn a_quiet_client_passes_the_line_and_the_publisher_waits_for_its_share_of_it() {
         let mut all = connections(1003 + WOKEN_AT_ONCE);
-        let [(mut flood, flood_task), (mut quiet, _), (listener, listener_task)] = [(); 3].map(|()| all.pop().unwrap());
-        flood.gather(|| all.iter().for_each(|(crowd, _)| crowd.waker().wake()));
-        flood.keep_pace(BYTES_PER_PASS / 4);
-        assert!(flood.is_waiting());
-        quiet.gather(|| listener.waker().wake());
-        quiet.keep_pace(BYTES_PER_PASS);
-        assert!(!quiet.is_waiting() && !listener.is_waiting());
+        let [(mut flood, flood_task), (mut quiet, _)] = [(); 2].map(|()| all.pop().unwrap());
+        let (listener, crowd) = all.split_at(1);
+        publish(&mut flood, BYTES_PER_PASS / 4, crowd);
+        publish(&mut quiet, BYTES_PER_PASS, listener);
+        assert!(flood.is_waiting() && !quiet.is_waiting());
 
         until_all_are_called(&all).await;
-        assert_eq!(listener_task.woken_at.load(Relaxed), WOKEN_AT_ONCE);
+        assert_eq!(listener[0].1.woken_at.load(Relaxed), WOKEN_AT_ONCE);
         assert_eq!(flood_task.woken_at.load(Relaxed), WOKEN_AT_ONCE + 1 + 250);
     }
 }

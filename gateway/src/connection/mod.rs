@@ -20,7 +20,7 @@ use round::{Mark, Round, note_turn};
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use trivium_core::session::{Output, Peer, Protocol, Session, Status};
@@ -43,23 +43,14 @@ pub fn drive<P: Protocol, T: Transport>(
     async move {
         let mut outbox = Outbox::default();
         {
-            let mut crowd = Crowd::new(poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
-            let mut connection = Connection::new(protocol.accept(*peer, crowd.waker(), Instant::now().into_std()));
+            let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
+            let mut connection =
+                Connection::new(waker, |waker| protocol.accept(*peer, waker, Instant::now().into_std()));
             let mut timer = pin!(sleep(Duration::MAX));
             // The task's waker never changes, so one poll is enough for it to be woken by a stop.
             let mut stop = pin!(tasks.next_stop());
             _ = poll_fn(|cx| Poll::Ready(stop.as_mut().poll(cx))).await;
-            poll_fn(|cx| {
-                if crowd.is_waiting() {
-                    return Poll::Pending;
-                }
-                let is_stopping = tasks.is_stopping();
-                let end =
-                    crowd.gather(|| connection.poll(cx, &mut transport, &mut outbox, timer.as_mut(), is_stopping));
-                crowd.keep_pace(connection.inbox.last_read());
-                end
-            })
-            .await;
+            poll_fn(|cx| connection.poll(cx, &mut transport, &mut outbox, timer.as_mut(), tasks.is_stopping())).await;
         }
         // The session is gone, with all that it held in the core, however long the peer takes over the rest.
         Box::pin(close(transport, outbox, if tasks.is_stopping() { LINGER_AT_STOP } else { LINGER })).await;
@@ -77,6 +68,7 @@ async fn close(mut transport: impl Transport, outbox: Outbox, linger: Duration) 
 struct Connection<S> {
     session: S,
     inbox: Inbox,
+    crowd: Crowd,
     mark: Mark,
     /// Its last turn left its output unwritten, so that what it published could reach its subscriber first.
     holds_answer: bool,
@@ -93,12 +85,31 @@ enum Next {
 }
 
 impl<S: Session> Connection<S> {
-    fn new(session: S) -> Connection<S> {
-        Connection { session, inbox: Inbox::default(), mark: Mark::now(), holds_answer: false, give_up_at: None }
+    fn new(task: Waker, accept: impl FnOnce(Waker) -> S) -> Connection<S> {
+        let crowd = Crowd::new(task);
+        let session = accept(crowd.waker());
+        Connection { session, inbox: Inbox::default(), crowd, mark: Mark::now(), holds_answer: false, give_up_at: None }
     }
 
-    /// Takes one turn. Ready when the session is over.
+    /// Takes one turn, unless it stands in a line. Ready when the session is over.
     fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        transport: &mut impl Transport,
+        outbox: &mut Outbox,
+        timer: Pin<&mut Sleep>,
+        is_stopping: bool,
+    ) -> Poll<()> {
+        if self.crowd.is_waiting() {
+            return Poll::Pending;
+        }
+        let gathering = self.crowd.gather();
+        let end = self.take_turn(cx, transport, outbox, timer, is_stopping);
+        self.crowd.keep_pace(gathering, self.inbox.last_read());
+        end
+    }
+
+    fn take_turn(
         &mut self,
         cx: &mut Context<'_>,
         transport: &mut impl Transport,

@@ -3,7 +3,6 @@
 use super::*;
 use crate::transport::Plain;
 use std::sync::{Mutex, MutexGuard};
-use std::task::Waker;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use trivium_core::session::{Due, Liveness};
 use trivium_core::{Broker, Format};
@@ -225,7 +224,8 @@ async fn a_stop_reaches_an_idle_client() {
 #[tokio::test(start_paused = true)]
 async fn a_subscriber_that_is_behind_goes_on_only_if_its_thread_has_been_reading() {
     let (echo, (_client, server)) = (Echo::default(), duplex(64 * MIB));
-    let mut connection = Connection::new(echo.accept(peer(), Waker::noop().clone(), Instant::now().into_std()));
+    let mut connection =
+        Connection::new(Waker::noop().clone(), |waker| echo.accept(peer(), waker, Instant::now().into_std()));
     let (mut transport, mut outbox, mut timer) = (Plain(server), Outbox::default(), pin!(sleep(Duration::MAX)));
     for (read, delivered) in [(Duration::ZERO, 1), (Duration::from_millis(1), 10), (Duration::ZERO, 1)] {
         echo.state().to_deliver = vec![MIB; 10];
@@ -246,4 +246,22 @@ fn an_idle_connection_is_small() {
     let task = drive(Echo::default().into(), Plain(duplex(1).0), peer(), Tasks::default());
     let size = size_of_val(&task) - size_of::<EchoSession>();
     assert!(size <= 384, "{size}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_huge_delivery_takes_several_turns_even_if_the_socket_would_take_it_whole() {
+    let (mut client, server) = duplex(16 * MIB);
+    let (mut transport, mut output) = (Plain(server), Output::default());
+    let sent: Vec<u8> = (0..8 * MIB).map(|index| (index % 251) as u8).collect();
+    output.buffer().extend_from_slice(&sent);
+    let mut turns = 0;
+    poll_fn(|cx| {
+        turns += 1;
+        transport.poll_write(cx, &mut output)
+    })
+    .await
+    .unwrap();
+    assert_eq!(turns, 8);
+    drop(transport);
+    assert!(rest_of(&mut client).await == sent);
 }

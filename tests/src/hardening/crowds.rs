@@ -7,6 +7,7 @@ use crate::clients::raw_amqp::{BODY, frame, header_frame, method, method_frame};
 use crate::clients::stomp::Stomp;
 use crate::harness::{Broker, Launch, soon};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::task::JoinSet;
 
 #[tokio::test]
 async fn clients_that_never_log_in_hold_up_nobody() {
@@ -74,4 +75,33 @@ async fn a_flood_of_refusals_does_not_fill_the_log() {
     let log = broker.log();
     assert!(log.contains("more lines like the last are left out") && log.contains("Illegal command"));
     assert!(log.lines().count() < 2000);
+}
+
+#[tokio::test]
+async fn every_member_of_a_crowd_hears_all_others_in_order_while_some_leave() {
+    const SPEAKERS: usize = 3;
+    const EACH: usize = 50;
+    for threads in [1, 3] {
+        let broker = Launch::new().config(&format!("threads = {threads}")).start();
+        let mut members = Vec::new();
+        for index in 0..80 {
+            members.push(Mqtt::subscriber(&broker, "room/+", index % 2).await);
+        }
+        let mut talks = JoinSet::new();
+        for (index, mut member) in members.into_iter().enumerate() {
+            talks.spawn(async move {
+                for number in (0..EACH).filter(|_| index < SPEAKERS) {
+                    member.publish(&format!("room/{index}"), 1, format!("{index} {number}")).await;
+                }
+                let stays = index % 10 != 9;
+                let mut heard = [0; SPEAKERS];
+                for text in member.texts(if stays { SPEAKERS * EACH } else { 10 }).await {
+                    let speaker: usize = text[..1].parse().unwrap();
+                    assert_eq!(text, format!("{speaker} {}", heard[speaker]));
+                    heard[speaker] += 1;
+                }
+            });
+        }
+        talks.join_all().await;
+    }
 }
