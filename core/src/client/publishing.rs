@@ -21,7 +21,7 @@ impl Channel {
     #[inline]
     pub fn publish(&mut self, draft: &Draft<'_>, token: Option<u64>) -> Result<bool> {
         // What was requeued before this publish must be dealt before it.
-        if self.staging.as_ref().is_some_and(|staging| staging.batch.is_full() || staging.has_requeues) {
+        if self.has_staged_enough() || self.staging.as_ref().is_some_and(|staging| staging.has_requeues) {
             self.flush_first();
         }
         let prepared = self.prepare(draft)?;
@@ -31,6 +31,12 @@ impl Channel {
             self.confirms.push(token, outcome, if routed.is_stored { NEXT_FLUSH } else { 0 });
         }
         Ok(routed.is_taken)
+    }
+
+    /// Whether its publishes have found so many queues that it should flush, and let other connections go first.
+    #[inline]
+    pub fn has_staged_enough(&self) -> bool {
+        self.staging.as_ref().is_some_and(|staging| staging.batch.is_full())
     }
 
     #[inline(always)]

@@ -29,8 +29,9 @@ pub trait Protocol: Send + Sync + 'static {
 /// One connection's protocol state. The driver drops it as soon as it is closed or the socket is lost, and that
 /// releases all it holds in the core.
 pub trait Session: Send + 'static {
-    /// Handles the frames at the start of `input` and returns how many bytes it used. The rest is offered again,
-    /// with more after it or once a pause has ended. Everything that it published or settled is flushed on return.
+    /// Handles the frames at the start of `input` and returns how many bytes it used. The rest is offered again:
+    /// in the next turn if it used any, or else with more after it, or once a pause has ended. Everything that it
+    /// published or settled is flushed on return.
     fn receive(&mut self, input: &[u8], now: Instant, output: &mut Output) -> usize;
 
     /// Writes what is due: confirms, heartbeats, and deliveries until [`Output::is_full`]. Called after `receive`,

@@ -2,6 +2,7 @@
 
 use crate::Message;
 use std::collections::VecDeque;
+use std::iter;
 use std::ops::Range;
 
 /// Past this, sessions stop adding deliveries.
@@ -27,8 +28,14 @@ struct Splice {
     range: Range<usize>,
 }
 
+impl Splice {
+    fn bytes(&self) -> &[u8] {
+        &self.message.body()[self.range.clone()]
+    }
+}
+
 impl Output {
-    /// An output that is emptied through [`Output::drain_frames`].
+    /// An output that is emptied through [`Output::move_frames`].
     pub fn framed() -> Output {
         Output { frame_ends: Some(Vec::new()), ..Output::default() }
     }
@@ -47,7 +54,8 @@ impl Output {
     /// Appends `range` of the message's body.
     #[inline]
     pub fn body(&mut self, message: &Message, range: Range<usize>) {
-        if range.len() < SHARE_FROM || self.frame_ends.is_some() {
+        // Even in small frames, a large body is not copied for each subscriber.
+        if range.len() < SHARE_FROM && message.body().len() < FULL {
             self.buffer.extend_from_slice(&message.body()[range]);
         } else {
             self.spliced_bytes += range.len();
@@ -85,7 +93,7 @@ impl Output {
         let spliced = self.splices.iter().flat_map(move |splice| {
             let before = &self.buffer[from..splice.at];
             from = splice.at;
-            [before, &splice.message.body()[splice.range.clone()]]
+            [before, splice.bytes()]
         });
         spliced.chain([&self.buffer[tail..]]).filter(|slice| !slice.is_empty())
     }
@@ -113,15 +121,27 @@ impl Output {
         }
     }
 
-    /// Empties a framed output. Bytes after the last marked end count as one frame.
-    pub fn drain_frames(&mut self, mut send: impl FnMut(&[u8])) {
-        let mut start = 0;
+    /// Moves each frame to `to`, behind the header that is written for its length and whether it is text. Large bodies
+    /// stay shared. Bytes after the last marked end count as one frame, and only a framed output has any text.
+    pub fn move_frames(&mut self, to: &mut Output, mut write_header: impl FnMut(&mut Vec<u8>, usize, bool)) {
+        let (mut start, is_framed) = (0, self.is_framed());
+        to.buffer.reserve(self.buffer.len() + self.buffer.len() / 8);
         for end in self.frame_ends.iter_mut().flat_map(|ends| ends.drain(..)).chain([self.buffer.len()]) {
-            if end > start {
-                send(&self.buffer[start..end]);
+            let own = &self.buffer[start..end];
+            if own.is_empty() {
+                continue;
             }
+            let count = self.splices.iter().take_while(|splice| splice.at <= end).count();
+            let mut parts = self.splices.range(..count).map(Splice::bytes).chain(iter::once(own));
+            let length = parts.clone().map(<[u8]>::len).sum();
+            write_header(&mut to.buffer, length, is_framed && parts.all(|part| str::from_utf8(part).is_ok()));
+            for splice in self.splices.drain(..count) {
+                to.splices.push_back(Splice { at: to.buffer.len() + splice.at - start, ..splice });
+            }
+            to.buffer.extend_from_slice(own);
             start = end;
         }
+        to.spliced_bytes += std::mem::take(&mut self.spliced_bytes);
         self.buffer.clear();
     }
 }

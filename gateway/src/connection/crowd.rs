@@ -9,15 +9,20 @@ use parking_lot::Mutex;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::task::{Wake, Waker};
 use std::time::Instant;
 
 const WOKEN_AT_ONCE: usize = 16;
-/// What a publisher reads while its whole crowd is called once, and so about what each of them writes at a time.
+/// A publisher that has read this much waits for its whole line, so this is about what each in it writes at a time.
 const BYTES_PER_PASS: usize = 32 * 1024;
 
+/// However many lines there are, each moves by this many in a round.
+const LEAST_CALLED: usize = 4;
+
+/// They share what a round allows to crowds.
+static USHERS: AtomicUsize = AtomicUsize::new(0);
 thread_local!(static TURN: RefCell<Option<Turn>> = const { RefCell::new(None) });
 
 /// The turn that a connection is taking on this thread.
@@ -38,7 +43,7 @@ struct Member {
 struct Line(Mutex<VecDeque<Arc<Member>>>);
 
 /// One connection's place in the lines of others, and the line of those that it has woken.
-pub struct Crowd {
+pub struct Place {
     own: Arc<Member>,
     line: Option<Arc<Line>>,
 }
@@ -52,9 +57,9 @@ impl Drop for Gathering {
     }
 }
 
-impl Crowd {
-    pub fn new(task: Waker) -> Crowd {
-        Crowd { own: Arc::new(Member { task, is_in_line: false.into() }), line: None }
+impl Place {
+    pub fn new(task: Waker) -> Place {
+        Place { own: Arc::new(Member { task, is_in_line: false.into() }), line: None }
     }
 
     /// The waker for the session.
@@ -116,14 +121,15 @@ impl Line {
     }
 
     async fn usher(self: Arc<Self>) {
-        let mut mark = Mark::now();
-        loop {
+        USHERS.fetch_add(1, Relaxed);
+        let (mut mark, mut has_more) = (Mark::now(), true);
+        while has_more {
             let began = Instant::now();
             tokio::task::yield_now().await;
-            if !self.call(mark.advance().turns_for_a_crowd(began.elapsed())) {
-                return;
-            }
+            let share = mark.advance().turns_for_crowds(began.elapsed()) / USHERS.load(Relaxed);
+            has_more = self.call(share.max(LEAST_CALLED));
         }
+        USHERS.fetch_sub(1, Relaxed);
     }
 
     /// Returns whether any are left.
@@ -134,6 +140,10 @@ impl Line {
             member.is_in_line.store(false, Release);
             member.task.wake_by_ref();
         }
+        if waiting.is_empty() {
+            // Its publisher may keep it through a long silence.
+            waiting.shrink_to_fit();
+        }
         !waiting.is_empty()
     }
 }
@@ -141,7 +151,6 @@ impl Line {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
     /// Notes when it was last woken, and how often.
     struct Task {
@@ -157,24 +166,24 @@ mod tests {
         }
     }
 
-    fn connections(count: usize) -> Vec<(Crowd, Arc<Task>)> {
+    fn connections(count: usize) -> Vec<(Place, Arc<Task>)> {
         let clock = Arc::new(AtomicUsize::new(0));
         let task = || Arc::new(Task { clock: clock.clone(), woken_at: 0.into(), wakes: 0.into() });
-        (0..count).map(|_| task()).map(|task| (Crowd::new(task.clone().into()), task)).collect()
+        (0..count).map(|_| task()).map(|task| (Place::new(task.clone().into()), task)).collect()
     }
 
-    fn woken(connections: &[(Crowd, Arc<Task>)]) -> usize {
+    fn woken(connections: &[(Place, Arc<Task>)]) -> usize {
         connections.iter().map(|(_, task)| task.wakes.load(Relaxed)).sum()
     }
 
-    fn publish(publisher: &mut Crowd, read: usize, subscribers: &[(Crowd, Arc<Task>)]) {
+    fn publish(publisher: &mut Place, read: usize, subscribers: &[(Place, Arc<Task>)]) {
         let gathering = publisher.gather();
-        subscribers.iter().for_each(|(crowd, _)| crowd.waker().wake());
+        subscribers.iter().for_each(|(place, _)| place.waker().wake());
         publisher.keep_pace(gathering, read);
     }
 
-    async fn until_all_are_called(connections: &[(Crowd, Arc<Task>)]) {
-        while connections.iter().any(|(crowd, _)| crowd.is_waiting()) {
+    async fn until_all_are_called(connections: &[(Place, Arc<Task>)]) {
+        while connections.iter().any(|(place, _)| place.is_waiting()) {
             tokio::task::yield_now().await;
         }
     }
@@ -185,10 +194,11 @@ mod tests {
         let (mut publisher, _) = all.pop().unwrap();
         publish(&mut publisher, 1, &all);
         publish(&mut publisher, 1, &all[WOKEN_AT_ONCE..]);
+        let line = publisher.line.clone().unwrap();
         assert_eq!(woken(&all), WOKEN_AT_ONCE);
         drop(publisher);
         until_all_are_called(&all).await;
-        assert_eq!(woken(&all), 1000);
+        assert_eq!((woken(&all), line.0.lock().capacity()), (1000, 0));
         assert!(all.iter().map(|(_, task)| task.woken_at.load(Relaxed)).eq(0..1000));
     }
 

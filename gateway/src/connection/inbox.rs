@@ -33,7 +33,10 @@ pub struct Inbox {
     tail: Vec<u8>,
     /// How much one turn reads.
     chunk: u32,
-    last_read: u32,
+    /// By the session, in this turn.
+    used: u32,
+    /// The session used some input and left some, so it may only have done enough for one turn.
+    may_hold_more: bool,
     /// The session has paused, so the tail may hold whole frames.
     is_held_up: bool,
     has_ended: bool,
@@ -45,7 +48,8 @@ impl Default for Inbox {
         Inbox {
             tail: Vec::new(),
             chunk: FIRST_CHUNK,
-            last_read: 0,
+            used: 0,
+            may_hold_more: false,
             is_held_up: false,
             has_ended: false,
             is_exhausted: false,
@@ -54,8 +58,13 @@ impl Default for Inbox {
 }
 
 impl Inbox {
-    pub fn last_read(&self) -> usize {
-        self.last_read as usize
+    pub fn used(&self) -> usize {
+        self.used as usize
+    }
+
+    /// Returns what the session used in it.
+    pub fn end_turn(&mut self) -> usize {
+        mem::take(&mut self.used) as usize
     }
 
     pub fn is_held_up(&self) -> bool {
@@ -84,11 +93,12 @@ impl Inbox {
     ) -> bool {
         let is_paused = session.status() != Status::Reading;
         let was_held_up = is_paused || self.is_held_up;
+        // Large frames are little work for their size.
+        let chunk = self.chunk as usize * if self.tail.len() >= LONG_TAIL { 2 } else { 1 };
         let wanted = match self.tail.len() {
             tail if was_held_up => READ_AHEAD.saturating_sub(tail),
-            // Large frames are little work for their size.
-            LONG_TAIL.. => 2 * self.chunk as usize,
-            _ => self.chunk as usize,
+            tail if self.may_hold_more => chunk.saturating_sub(tail),
+            _ => chunk,
         };
 
         let mut buffer = self.take_buffer();
@@ -99,11 +109,11 @@ impl Inbox {
 
         self.is_held_up = is_paused || session.status() != Status::Reading;
         self.is_exhausted = self.has_ended && !was_held_up && !self.is_held_up && used == 0;
-        self.last_read = taken as u32;
-        if taken > 0 {
-            self.fit_chunk(taken, now.elapsed(), round);
+        (self.used, self.may_hold_more) = (used as u32, used > 0 && !self.tail.is_empty());
+        if let handled @ 1.. = if used > 0 { used } else { taken } {
+            self.fit_chunk(handled, now.elapsed(), round);
         }
-        taken == wanted || self.has_ended
+        taken == wanted || self.may_hold_more || self.has_ended
     }
 
     fn take_buffer(&mut self) -> Vec<u8> {
@@ -146,9 +156,9 @@ impl Inbox {
         taken
     }
 
-    fn fit_chunk(&mut self, taken: usize, took: Duration, round: Round) {
-        let fitting = round.note_read(taken, took);
-        if taken >= TELLING_READ.min(self.chunk as usize) || fitting < taken {
+    fn fit_chunk(&mut self, handled: usize, took: Duration, round: Round) {
+        let fitting = round.note_read(handled, took);
+        if handled >= TELLING_READ.min(self.chunk as usize / 2) || fitting < handled {
             // In steps, since the thread may only have been descheduled, and other publishers may be speeding up too.
             let (least, most) = (MIN_CHUNK.max(self.chunk as usize / 2), MAX_CHUNK.min(self.chunk as usize * 3 / 2));
             self.chunk = fitting.clamp(least, most) as u32;

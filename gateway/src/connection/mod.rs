@@ -12,8 +12,8 @@ mod round;
 mod tests;
 
 use crate::server::Tasks;
-use crate::transport::Transport;
-use crowd::Crowd;
+use crate::transport::{Transport, let_others_go_first};
+use crowd::Place;
 use inbox::Inbox;
 use outbox::Outbox;
 use round::{Mark, Round, note_turn};
@@ -68,11 +68,11 @@ async fn close(mut transport: impl Transport, outbox: Outbox, linger: Duration) 
 struct Connection<S> {
     session: S,
     inbox: Inbox,
-    crowd: Crowd,
+    place: Place,
     mark: Mark,
     /// Its last turn left its output unwritten, so that what it published could reach its subscriber first.
     holds_answer: bool,
-    /// Set once the peer has gone. Until then the session may work through what the peer had sent.
+    /// Set once the peer has gone, in case the session stops working through what the peer had sent.
     give_up_at: Option<Instant>,
 }
 
@@ -86,9 +86,9 @@ enum Next {
 
 impl<S: Session> Connection<S> {
     fn new(task: Waker, accept: impl FnOnce(Waker) -> S) -> Connection<S> {
-        let crowd = Crowd::new(task);
-        let session = accept(crowd.waker());
-        Connection { session, inbox: Inbox::default(), crowd, mark: Mark::now(), holds_answer: false, give_up_at: None }
+        let place = Place::new(task);
+        let session = accept(place.waker());
+        Connection { session, inbox: Inbox::default(), place, mark: Mark::now(), holds_answer: false, give_up_at: None }
     }
 
     /// Takes one turn, unless it stands in a line. Ready when the session is over.
@@ -100,12 +100,12 @@ impl<S: Session> Connection<S> {
         timer: Pin<&mut Sleep>,
         is_stopping: bool,
     ) -> Poll<()> {
-        if self.crowd.is_waiting() {
+        if self.place.is_waiting() {
             return Poll::Pending;
         }
-        let gathering = self.crowd.gather();
+        let gathering = self.place.gather();
         let end = self.take_turn(cx, transport, outbox, timer, is_stopping);
-        self.crowd.keep_pace(gathering, self.inbox.last_read());
+        self.place.keep_pace(gathering, self.inbox.end_turn());
         end
     }
 
@@ -130,7 +130,7 @@ impl<S: Session> Connection<S> {
             return Poll::Ready(());
         }
 
-        self.holds_answer = !self.holds_answer && outbox.len() > 0 && round.has_time_to_spare(self.inbox.last_read());
+        self.holds_answer = !self.holds_answer && outbox.len() > 0 && round.has_time_to_spare(self.inbox.used());
         if self.holds_answer {
             return let_others_go_first(cx);
         }
@@ -149,6 +149,9 @@ impl<S: Session> Connection<S> {
             (has_new_room, next) = (outbox.write(cx, transport), Next::Again);
         }
         let is_gone = has_new_room.is_err() || self.inbox.has_ended();
+        if self.inbox.used() > 0 {
+            self.give_up_at = None;
+        }
         if is_gone && *self.give_up_at.get_or_insert(now + LINGER) <= now {
             return Poll::Ready(());
         }
@@ -187,11 +190,6 @@ impl<S: Session> Connection<S> {
             _ => Next::Wait,
         }
     }
-}
-
-/// Unlike a plain wake, this lets all other tasks run and the sockets be looked at first.
-pub fn let_others_go_first(cx: &mut Context<'_>) -> Poll<()> {
-    pin!(tokio::task::yield_now()).poll(cx)
 }
 
 /// Every message moves a keep-alive's deadline on. So the timer is left to fire early, and is only then set anew.

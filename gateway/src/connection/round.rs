@@ -100,12 +100,12 @@ impl Round {
         self.reading().min(READING) * WRITING_PER_READING / u32::from(self.laggards.max(1))
     }
 
-    /// How many of a crowd may take a turn in the next round, if this one took so long: as many as fit in a slice, and
-    /// at least a third of all, so that busy neighbours don't starve it.
-    pub fn turns_for_a_crowd(self, took: Duration) -> usize {
+    /// How many of all crowds may take a turn in the next round, if this one took so long: as many as fit in a slice, and
+    /// at least a third of all, so that busy neighbours don't starve them.
+    pub fn turns_for_crowds(self, took: Duration) -> usize {
         let writing = took.saturating_sub(self.reading()).max(SLICE / 2);
         let fitting = f32::from(self.turns) * SLICE.div_duration_f32(writing);
-        (fitting as usize).max(usize::from(self.turns / 3)).max(FEW_TURNS.into())
+        (fitting as usize).max(usize::from(self.turns / 3))
     }
 }
 
@@ -143,7 +143,7 @@ mod tests {
         let settled = |micros_each: u64, neighbours: u16| {
             (0..20).fold(0, |called, _| {
                 let round = Round { turns: called as u16 + neighbours, ..Round::default() };
-                round.turns_for_a_crowd(Duration::from_micros(micros_each * u64::from(round.turns)))
+                round.turns_for_crowds(Duration::from_micros(micros_each * u64::from(round.turns)))
             })
         };
         assert!((79..=80).contains(&settled(5, 1)));

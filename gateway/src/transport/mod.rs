@@ -11,6 +11,7 @@ pub use meter::Meter;
 pub use plain::Plain;
 
 use std::io;
+use std::pin::pin;
 use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite};
 use trivium_core::session::Output;
@@ -33,4 +34,9 @@ pub trait Transport: Send + 'static {
 
     /// Ends the connection, in such a way that the peer can still read all that was written.
     fn close(&mut self) -> impl Future<Output = io::Result<()>> + Send;
+}
+
+/// Unlike a plain wake, this lets all other tasks run and the sockets be looked at first.
+pub fn let_others_go_first(cx: &mut Context<'_>) -> Poll<()> {
+    pin!(tokio::task::yield_now()).poll(cx)
 }

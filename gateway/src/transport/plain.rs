@@ -1,7 +1,6 @@
 //! A protocol's bytes, as they are.
 
-use super::{Socket, Transport};
-use crate::connection::let_others_go_first;
+use super::{Socket, Transport, let_others_go_first};
 use bytes::BufMut;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -11,7 +10,7 @@ use trivium_core::session::Output;
 
 /// Enough for a full output of the smallest bodies that are shared.
 const MAX_SLICES: usize = 80;
-/// A fast reader would take a huge message in one go, while all other clients waited.
+/// A fast reader would take a huge message in one go, while all other clients waited. A MiB and its framing fit.
 const MAX_WRITE: usize = 1024 * 1024 + 64 * 1024;
 
 pub struct Plain<S>(pub S);
@@ -43,17 +42,17 @@ impl<S: Socket> Transport for Plain<S> {
     }
 
     fn poll_write(&mut self, cx: &mut Context<'_>, output: &mut Output) -> Poll<io::Result<()>> {
-        let mut allowance = MAX_WRITE;
+        let mut bytes_left = MAX_WRITE;
         while !output.is_empty() {
-            if allowance == 0 {
+            if bytes_left == 0 {
                 return let_others_go_first(cx).map(Ok);
             }
-            let written = ready!(self.poll_write_once(cx, output, allowance))?;
+            let written = ready!(self.poll_write_once(cx, output, bytes_left))?;
             if written == 0 {
                 return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
             }
             output.advance(written);
-            allowance -= written;
+            bytes_left -= written;
         }
         Pin::new(&mut self.0).poll_flush(cx)
     }

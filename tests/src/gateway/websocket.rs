@@ -45,7 +45,7 @@ impl WebStomp {
         (client, answer)
     }
 
-    async fn send(&mut self, text: &str) {
+    pub async fn send(&mut self, text: &str) {
         soon(self.0.send(Message::text(text.to_owned()))).await.unwrap();
     }
 

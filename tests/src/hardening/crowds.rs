@@ -105,3 +105,27 @@ async fn every_member_of_a_crowd_hears_all_others_in_order_while_some_leave() {
         talks.join_all().await;
     }
 }
+
+#[tokio::test]
+async fn a_burst_that_is_many_turns_of_work_arrives_whole_though_its_publisher_says_no_more() {
+    const COUNT: usize = 600;
+    let broker = Broker::start();
+    let mut members = Vec::new();
+    for _ in 0..150 {
+        members.push(Mqtt::subscriber(&broker, "a", 0).await);
+    }
+    let publish = method_frame(1, method!(basic::Publish { exchange: "amq.topic", routing_key: "a" }));
+    let amqp = [publish, header_frame(1, 1, persistent()), frame(BODY, 1, b"1")].concat();
+    let bursts = [
+        (broker.amqp(), amqp_login(), &amqp[..], "1"),
+        (broker.mqtt(), MQTT_LOGIN.into(), b"\x30\x04\0\x01a2", "2"),
+        (broker.stomp(), STOMP_LOGIN.into(), b"SEND\ndestination:/topic/a\n\n3\0", "3"),
+    ];
+    for (address, login, message, text) in bursts {
+        let mut publisher = say(address, &[login, message.repeat(COUNT)].concat()).await;
+        if text == "2" {
+            publisher.shutdown().await.unwrap();
+        }
+        assert_eq!(members[149].texts(COUNT).await, [text; COUNT]);
+    }
+}

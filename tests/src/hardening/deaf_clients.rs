@@ -7,13 +7,16 @@ use crate::clients::mqtt::{Hello, Mqtt, message};
 use crate::clients::raw_amqp::{RawAmqp, method, method_frame, publish_frames};
 use crate::clients::stomp::Stomp;
 use crate::durability::failing_disk::{Outage, SEGMENT};
-use crate::harness::{Broker, Launch};
+use crate::gateway::websocket::{self, WebStomp};
+use crate::harness::{Broker, Launch, soon};
 use futures_util::future::join_all;
+use futures_util::{SinkExt, StreamExt};
 use rumqttc::v5::mqttbytes::v5::Publish;
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use tokio_websockets::Message;
 
 /// Repeats `bytes` until the broker stops reading. A broker that is merely slow can pass this, but never fail it.
 async fn write_until_ignored(socket: &mut TcpStream, bytes: &[u8]) {
@@ -137,4 +140,36 @@ async fn subscribing_again_and_again_does_not_copy_retained_messages_to_a_disk_w
     device.send_bytes(&b"\x82\x07\0\x01\0\0\x01a\x01".repeat(10_000)).await;
     outage.await_error("refused an MQTT subscription").await;
     outage.end();
+}
+
+#[tokio::test]
+async fn a_large_message_is_shared_over_websocket_and_in_small_frames() {
+    let broker = Broker::start();
+    let (mut pages, mut devices, mut services) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..12 {
+        let mut page = WebStomp::connect(&broker).await;
+        page.send("SUBSCRIBE\nid:1\ndestination:/topic/a\nreceipt:1\n\n\0").await;
+        assert!(page.text().await.starts_with("RECEIPT"));
+        pages.push(page);
+
+        let (mut device, _) = websocket::open(broker.web_mqtt(), "localhost/", &[]).await;
+        device.send(Message::binary([MQTT_LOGIN, b"\x82\x06\0\x01\0\x01a\0"].concat())).await.unwrap();
+        while !soon(device.next()).await.unwrap().unwrap().as_payload().ends_with(b"\x90\x03\0\x01\0") {}
+        devices.push(device);
+
+        let mut service = RawAmqp::open_tuned(&broker, 4096, 0).await;
+        service.call(1, method!(queue::Declare { exclusive: true })).await;
+        service.call(1, method!(queue::Bind { exchange: "amq.topic", routing_key: "a" })).await;
+        service.call(1, method!(basic::Consume)).await;
+        services.push(service);
+    }
+    let before = resident_bytes(&broker);
+    let body = "é".repeat(6 * MIB);
+    Mqtt::connect(&broker).await.publish("a", 1, &body).await;
+
+    assert!(pages[11].text().await.ends_with(&format!("\n\n{body}\0\n")));
+    assert!(soon(devices[11].next()).await.unwrap().unwrap().as_payload().ends_with(body.as_bytes()));
+    services[11].method_on(1).await;
+    assert!(services[11].content().await.1 == body.as_bytes());
+    assert!(resident_bytes(&broker) < before + 100 * MIB);
 }

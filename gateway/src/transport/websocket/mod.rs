@@ -48,24 +48,12 @@ impl<S: Socket> WebSocket<S> {
     }
 
     fn encode(&mut self, output: &mut Output) {
-        let unsent = self.unsent.buffer();
         if let Some(ping) = self.decoder.take_ping() {
-            frames::write(unsent, Opcode::Pong, &ping);
+            frames::write(self.unsent.buffer(), Opcode::Pong, &ping);
         }
-        if output.is_empty() {
-            return;
-        }
-        unsent.reserve(output.len() + output.len() / 8 + frames::MAX_HEADER);
-        match self.framing {
-            Framing::Stream => {
-                frames::write_header(unsent, Opcode::Binary, output.len());
-                output.slices().for_each(|slice| unsent.extend_from_slice(slice));
-                output.advance(output.len());
-            }
-            Framing::Frames => output.drain_frames(|frame| {
-                frames::write(unsent, if str::from_utf8(frame).is_ok() { Opcode::Text } else { Opcode::Binary }, frame);
-            }),
-        }
+        output.move_frames(&mut self.unsent, |unsent, length, is_text| {
+            frames::write_header(unsent, if is_text { Opcode::Text } else { Opcode::Binary }, length);
+        });
     }
 }
 

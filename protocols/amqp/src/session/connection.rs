@@ -107,6 +107,9 @@ impl Connection {
                     self.raise(frame.channel, exception.caused_by(id), output)?;
                 }
             }
+            if self.channels.get(frame.channel).is_some_and(|channel| channel.has_staged_enough()) {
+                break;
+            }
         }
         Ok(None)
     }

@@ -47,7 +47,9 @@ impl Connection {
         if !self.is_welcomed {
             return Ok(());
         }
-        while let Some(frame) = split_frame(rest, self.common.max_packet_size)? {
+        while !self.channel.has_staged_enough()
+            && let Some(frame) = split_frame(rest, self.common.max_packet_size)?
+        {
             *rest = &rest[frame.size..];
             turn.traffic.packets_received += 1;
             // As with Mosquitto, a ping with a body shows that the stream is out of step, and gets no DISCONNECT.

@@ -139,7 +139,7 @@ impl Session for StompSession {
     fn receive(&mut self, input: &[u8], now: Instant, output: &mut Output) -> usize {
         self.liveness.heard(now);
         let (mut frame, mut batch, mut used) = (Frame::default(), Batch::default(), 0);
-        while self.takes_frames() {
+        while self.takes_frames() && !matches!(&self.state, State::Open(link) if link.channel.has_staged_enough()) {
             used += line_ends(&input[used..]);
             let handled = match self.framer.next(&input[used..], self.rules, &mut frame) {
                 Ok(false) => match self.admit_unfinished(input.len() - used) {

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-pub const MAX_HEADER: usize = 14;
+const MAX_HEADER: usize = 14;
 const MAX_CONTROL_PAYLOAD: u64 = 125;
 const FINAL: u8 = 0x80;
 const RESERVED: u8 = 0x70;

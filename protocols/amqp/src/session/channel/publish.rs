@@ -58,6 +58,11 @@ impl Channel {
         self.submit(&draft, publish.mandatory, link, output)
     }
 
+    #[inline]
+    pub fn has_staged_enough(&self) -> bool {
+        self.core.has_staged_enough()
+    }
+
     #[inline(always)]
     fn submit(&mut self, draft: &Draft<'_>, mandatory: bool, link: &Link, output: &mut Output) -> Result {
         let token = match &mut self.mode {
