@@ -94,7 +94,7 @@ impl Inbox {
         let is_paused = session.status() != Status::Reading;
         let was_held_up = is_paused || self.is_held_up;
         // Large frames are little work for their size.
-        let chunk = self.chunk as usize * if self.tail.len() >= LONG_TAIL { 2 } else { 1 };
+        let chunk = if self.tail.len() >= LONG_TAIL { 2 * self.chunk.max(FIRST_CHUNK) } else { self.chunk } as usize;
         let wanted = match self.tail.len() {
             tail if was_held_up => READ_AHEAD.saturating_sub(tail),
             tail if self.may_hold_more => chunk.saturating_sub(tail),

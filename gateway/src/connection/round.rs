@@ -12,6 +12,9 @@ const SLICE: Duration = Duration::from_micros(400);
 const READING: Duration = Duration::from_millis(4);
 /// Sharing makes no read smaller, since the system call would be most of it.
 const LEAST_SHARE: usize = 8 * 1024;
+/// Even with nobody behind, what all read in a round should still be in the processor's cache when it is delivered.
+const CACHED_READING: Duration = Duration::from_millis(1);
+const LEAST_CACHED_SHARE: usize = 32 * 1024;
 /// A message can cost more to deliver than to take in, and can have several subscribers.
 const WRITING_PER_READING: u32 = 4;
 
@@ -88,9 +91,12 @@ impl Round {
     pub fn note_read(self, bytes: usize, took: Duration) -> usize {
         count(|totals| totals.micros_reading = totals.micros_reading.wrapping_add(took.as_micros() as u32));
         let scaled = |allowed: Duration, spent| (bytes as f32 * allowed.div_duration_f32(spent)) as usize;
-        let is_shared = self.reading() > READING / 2 && uptime() < SHARED_UNTIL.load(Relaxed);
-        let share = if is_shared { scaled(READING, self.reading()).max(LEAST_SHARE) } else { usize::MAX };
-        scaled(SLICE, took).min(share)
+        let share = |all: Duration, least| {
+            if self.reading() > all / 2 { scaled(all, self.reading()).max(least) } else { usize::MAX }
+        };
+        let most = scaled(SLICE, took).min(share(CACHED_READING, LEAST_CACHED_SHARE));
+        let beside_laggards = share(READING, LEAST_SHARE);
+        if beside_laggards < most && uptime() < SHARED_UNTIL.load(Relaxed) { beside_laggards } else { most }
     }
 
     /// Counts a subscriber that is behind, and returns how long it may go on.

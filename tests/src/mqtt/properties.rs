@@ -3,7 +3,7 @@
 use super::CONNECT_V3;
 use crate::clients::mqtt::{Hello, Mqtt, PublishExt, message};
 use crate::harness::Broker;
-use rumqttc::v5::mqttbytes::v5::{Publish, PublishProperties};
+use rumqttc::v5::mqttbytes::v5::{Packet, Publish, PublishProperties};
 use std::time::Duration;
 
 fn with(properties: PublishProperties, publish: Publish) -> Publish {
@@ -82,4 +82,18 @@ async fn expiry_counts_down_and_drops_what_has_waited_too_long() {
     client.subscribe("queued/1", 1).await;
     client.subscribe("queued/1000", 1).await;
     assert!((900..1000).contains(&client.next().await.given().message_expiry_interval.unwrap()));
+}
+
+#[tokio::test]
+async fn properties_may_take_a_mebibyte_and_no_more() {
+    let broker = Broker::start();
+    let mut client = Mqtt::subscriber(&broker, "t", 1).await;
+    let laden = |count| {
+        let user_properties = vec![("name".to_string(), "v".repeat(60_000)); count];
+        with(PublishProperties { user_properties, ..PublishProperties::default() }, message("t", 0, ""))
+    };
+    client.publish_with(laden(17)).await;
+    assert!(client.next().await.properties == laden(17).properties);
+    client.send(Packet::Publish(laden(18))).await;
+    assert_eq!(client.closing_reason().await, 0x95);
 }

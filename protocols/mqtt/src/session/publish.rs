@@ -11,6 +11,8 @@ use foldhash::HashSet;
 use trivium_core::{Completion, Draft, Qos};
 
 pub const TOPIC_ALIAS_MAXIMUM: u16 = 64;
+/// Unlike a body, they are copied for each subscriber.
+const MAX_PROPERTIES: usize = 1024 * 1024;
 
 /// What is remembered of the client's publishes.
 #[derive(Default)]
@@ -39,6 +41,9 @@ impl Connection {
             return Ok(());
         }
         let mut draft = Stored::select(publish.properties, &mut turn.properties).draft(&turn.key, qos, retain, payload);
+        if draft.properties.len() > MAX_PROPERTIES {
+            return Err(Reason::PACKET_TOO_LARGE.because(format!("properties may take at most {MAX_PROPERTIES} bytes")));
+        }
         let token = (qos != Qos::AtMostOnce).then(|| token(kind, id));
         match apply_prefix(&mut draft).and_then(|()| Ok(self.channel.publish(&draft, token)?)) {
             Ok(_) if qos == Qos::ExactlyOnce => self.record(id, Record::Received),
