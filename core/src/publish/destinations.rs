@@ -7,11 +7,19 @@ use crate::queue::{Entry, Queue};
 use crate::routing::Route;
 use crate::{Filter, Message, Qos};
 use foldhash::HashMap;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// With this many entries a batch should be flushed, however little input they came from.
 pub(super) const FULL: usize = 16 * 1024;
+
+thread_local!(static HANDED_OVER: Cell<usize> = const { Cell::new(0) });
+
+/// The bytes that this thread's publishes have brought to queues, counted once for each queue. It wraps around.
+pub fn bytes_handed_over() -> usize {
+    HANDED_OVER.get()
+}
 
 #[derive(Default)]
 pub(super) struct Destinations {
@@ -19,6 +27,7 @@ pub(super) struct Destinations {
     by_queue: HashMap<Id, usize>,
     hits: Vec<Hit>,
     pub staged: usize,
+    staged_bytes: usize,
     /// Emptied buffers, and the entries that they have room for together.
     spare: Vec<Vec<Entry>>,
     spare_room: usize,
@@ -107,6 +116,7 @@ impl Destinations {
     #[inline(always)]
     pub fn spread(&mut self, message: Message, ticket: u64, now: Millis) -> Routed {
         let retain = message.label().retain;
+        self.staged_bytes += message.stored_size() * self.hits.len();
         let (mut message, mut is_stored) = (Some(message), false);
         for (index, hit) in self.hits.iter().enumerate() {
             let copy = if index + 1 == self.hits.len() { message.take() } else { message.clone() };
@@ -135,6 +145,7 @@ impl Destinations {
             take(&slot.queue, &mut slot.arrivals);
         }
         self.staged = 0;
+        HANDED_OVER.set(HANDED_OVER.get().wrapping_add(std::mem::take(&mut self.staged_bytes)));
     }
 
     pub fn reset(&mut self) {

@@ -9,6 +9,7 @@ mod forward;
 mod walk;
 
 pub(crate) use batch::{Batch, Routed, Sender};
+pub use destinations::bytes_handed_over;
 pub(crate) use directives::{Prepared, prepare};
 pub(crate) use footprint::needs_disk;
 pub(crate) use forward::{Progress, forward, is_full};

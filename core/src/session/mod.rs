@@ -4,6 +4,7 @@ mod liveness;
 mod output;
 mod peer;
 
+pub use crate::publish::bytes_handed_over;
 pub use liveness::{Due, Liveness};
 pub use output::Output;
 pub use peer::{Entrance, Peer, Traffic, TrafficCounts};

@@ -2,7 +2,7 @@
 //!
 //! Tasks run in the order in which they were woken, so a quiet client would wait for the whole crowd. Instead a turn
 //! wakes only a few connections at once. The rest stand in its line, from which an usher calls a few in each round. The
-//! publisher stands in that line too, the further back the more it has read, which keeps it to the crowd's pace.
+//! publisher stands in that line too, the further back the more it has queued, which keeps it to the crowd's pace.
 
 use super::round::Mark;
 use parking_lot::Mutex;
@@ -15,9 +15,8 @@ use std::task::{Wake, Waker};
 use std::time::Instant;
 
 const WOKEN_AT_ONCE: usize = 16;
-/// A publisher that has read this much waits for its whole line, so this is about what each in it writes at a time.
-const BYTES_PER_PASS: usize = 32 * 1024;
-
+/// A publisher waits for one in its line for each time that it has queued this much, so they write about that at a time.
+const BYTES_PER_PLACE: usize = 48 * 1024;
 /// However many lines there are, each moves by this many in a round.
 const LEAST_CALLED: usize = 4;
 
@@ -80,12 +79,12 @@ impl Place {
         Gathering(())
     }
 
-    /// Ends the turn, and takes the place in its own line that reading this many bytes has earned.
-    pub fn keep_pace(&mut self, _: Gathering, read: usize) {
+    /// Ends the turn, and takes the place in its own line that queueing this many bytes has earned.
+    pub fn keep_pace(&mut self, _: Gathering, queued: usize) {
         self.line = TURN.take().and_then(|turn| turn.line);
         let Some(line) = &self.line else { return };
         let mut waiting = line.0.lock();
-        let place = waiting.len() * read.min(BYTES_PER_PASS) / BYTES_PER_PASS;
+        let place = waiting.len().min(queued / BYTES_PER_PLACE);
         if place > 0 && !self.own.is_in_line.swap(true, AcqRel) {
             waiting.insert(place, self.own.clone());
         }
@@ -176,10 +175,10 @@ mod tests {
         connections.iter().map(|(_, task)| task.wakes.load(Relaxed)).sum()
     }
 
-    fn publish(publisher: &mut Place, read: usize, subscribers: &[(Place, Arc<Task>)]) {
+    fn publish(publisher: &mut Place, queued: usize, subscribers: &[(Place, Arc<Task>)]) {
         let gathering = publisher.gather();
         subscribers.iter().for_each(|(place, _)| place.waker().wake());
-        publisher.keep_pace(gathering, read);
+        publisher.keep_pace(gathering, queued);
     }
 
     async fn until_all_are_called(connections: &[(Place, Arc<Task>)]) {
@@ -207,8 +206,8 @@ mod tests {
         let mut all = connections(1003 + WOKEN_AT_ONCE);
         let [(mut flood, flood_task), (mut quiet, _)] = [(); 2].map(|()| all.pop().unwrap());
         let (listener, crowd) = all.split_at(1);
-        publish(&mut flood, BYTES_PER_PASS / 4, crowd);
-        publish(&mut quiet, BYTES_PER_PASS, listener);
+        publish(&mut flood, 250 * BYTES_PER_PLACE, crowd);
+        publish(&mut quiet, BYTES_PER_PLACE, listener);
         assert!(flood.is_waiting() && !quiet.is_waiting());
 
         until_all_are_called(&all).await;

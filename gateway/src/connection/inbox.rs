@@ -8,9 +8,9 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 use trivium_core::session::{Output, Session, Status};
 
-/// With more, messages leave the processor's cache before they are delivered, and the peer idles for longer.
-const MAX_CHUNK: usize = 128 * 1024;
-const MAX_READ: usize = 2 * MAX_CHUNK;
+const MAX_CHUNK: usize = 256 * 1024;
+/// For a peer that runs out of things to send. It can start on the answers to one part while the next is handled.
+const MAX_CHUNK_WHEN_DRAINED: usize = MAX_CHUNK / 2;
 const FIRST_CHUNK: u32 = 8 * 1024;
 /// One small message can be a slice's work, if it has thousands of subscribers.
 const MIN_CHUNK: usize = 64;
@@ -24,7 +24,7 @@ const LONG_TAIL: usize = 16 * 1024;
 /// How a buffer grows for a huge frame. Each step copies all that has come, into memory that the kernel must clear.
 const GROWTH: usize = 4;
 /// A buffer that has been stretched past this is freed.
-const MAX_SPARE: usize = GROWTH * (LONG_TAIL + MAX_READ);
+const MAX_SPARE: usize = GROWTH * (LONG_TAIL + MAX_CHUNK);
 
 thread_local!(static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
 
@@ -62,9 +62,8 @@ impl Inbox {
         self.used as usize
     }
 
-    /// Returns what the session used in it.
-    pub fn end_turn(&mut self) -> usize {
-        mem::take(&mut self.used) as usize
+    pub fn end_turn(&mut self) {
+        self.used = 0;
     }
 
     pub fn is_held_up(&self) -> bool {
@@ -93,8 +92,9 @@ impl Inbox {
     ) -> bool {
         let is_paused = session.status() != Status::Reading;
         let was_held_up = is_paused || self.is_held_up;
-        // Large frames are little work for their size.
-        let chunk = if self.tail.len() >= LONG_TAIL { 2 * self.chunk.max(FIRST_CHUNK) } else { self.chunk } as usize;
+        // However slow its last messages were, a large frame is little work for its size.
+        let is_in_large_frame = self.tail.len() >= LONG_TAIL && !self.may_hold_more;
+        let chunk = if is_in_large_frame { MAX_CHUNK } else { self.chunk as usize };
         let wanted = match self.tail.len() {
             tail if was_held_up => READ_AHEAD.saturating_sub(tail),
             tail if self.may_hold_more => chunk.saturating_sub(tail),
@@ -111,7 +111,8 @@ impl Inbox {
         self.is_exhausted = self.has_ended && !was_held_up && !self.is_held_up && used == 0;
         (self.used, self.may_hold_more) = (used as u32, used > 0 && !self.tail.is_empty());
         if let handled @ 1.. = if used > 0 { used } else { taken } {
-            self.fit_chunk(handled, now.elapsed(), round);
+            let most = if taken == wanted { MAX_CHUNK } else { MAX_CHUNK_WHEN_DRAINED };
+            self.fit_chunk(handled, now.elapsed(), most, round);
         }
         taken == wanted || self.may_hold_more || self.has_ended
     }
@@ -122,7 +123,7 @@ impl Inbox {
             return tail;
         }
         let mut buffer = SPARE.take();
-        buffer.reserve(LONG_TAIL + MAX_READ);
+        buffer.reserve(LONG_TAIL + MAX_CHUNK);
         buffer.extend_from_slice(&tail);
         buffer
     }
@@ -156,11 +157,11 @@ impl Inbox {
         taken
     }
 
-    fn fit_chunk(&mut self, handled: usize, took: Duration, round: Round) {
+    fn fit_chunk(&mut self, handled: usize, took: Duration, most: usize, round: Round) {
         let fitting = round.note_read(handled, took);
         if handled >= TELLING_READ.min(self.chunk as usize / 2) || fitting < handled {
             // In steps, since the thread may only have been descheduled, and other publishers may be speeding up too.
-            let (least, most) = (MIN_CHUNK.max(self.chunk as usize / 2), MAX_CHUNK.min(self.chunk as usize * 3 / 2));
+            let (least, most) = (MIN_CHUNK.max(self.chunk as usize / 2), most.min(self.chunk as usize * 3 / 2));
             self.chunk = fitting.clamp(least, most) as u32;
         }
     }

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use tokio::time::{Instant, Sleep, sleep, timeout};
-use trivium_core::session::{Output, Peer, Protocol, Session, Status};
+use trivium_core::session::{Output, Peer, Protocol, Session, Status, bytes_handed_over};
 
 /// How long a connection that is ending may take over its last input, and then over its last output.
 const LINGER: Duration = Duration::from_secs(5);
@@ -103,9 +103,10 @@ impl<S: Session> Connection<S> {
         if self.place.is_waiting() {
             return Poll::Pending;
         }
-        let gathering = self.place.gather();
+        let (gathering, before) = (self.place.gather(), bytes_handed_over());
         let end = self.take_turn(cx, transport, outbox, timer, is_stopping);
-        self.place.keep_pace(gathering, self.inbox.end_turn());
+        self.inbox.end_turn();
+        self.place.keep_pace(gathering, bytes_handed_over().wrapping_sub(before));
         end
     }
 
