@@ -140,7 +140,8 @@ impl Channel {
             let Some(consumer) = subscription.consumer.take() else { continue };
             if let Some(relay) = &subscription.relay {
                 requests.add(relay.home, relay.stop(true));
-                may_be_gone.extend(relay.queue.spec.auto_delete.then(|| relay.queue.clone()));
+                let ends_with_consumers = relay.queue.spec.auto_delete || relay.queue.expires() == Some(0);
+                may_be_gone.extend(ends_with_consumers.then(|| relay.queue.clone()));
             } else {
                 subscription.queue.run(|state, effects| state.unsubscribe(consumer as ConsumerKey, now, effects));
                 self.connection.vhost.reap(&subscription.queue);

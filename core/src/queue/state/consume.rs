@@ -59,12 +59,13 @@ impl State {
         Ok(self.consumers.add(terms, origin, waker, self.rules.single_active_consumer))
     }
 
-    /// Ends a subscription. What it owes stays unsettled. An auto-delete queue goes with its last consumer.
+    /// Ends a subscription. What it owes stays unsettled. An auto-delete queue goes with its last consumer, and so does
+    /// one with an expiry of zero: left to its timer, it could be used again first.
     pub fn unsubscribe(&mut self, key: ConsumerKey, now: Millis, effects: &mut Effects) {
         let is_getter = self.consumers.all[key].terms.is_getter;
         let hand = self.consumers.end(key, Standing::Left);
         self.put_back(hand);
-        if self.nature.auto_delete && !is_getter && self.consumers.count() == 0 {
+        if (self.nature.auto_delete || self.rules.expires == Some(0)) && !is_getter && self.consumers.count() == 0 {
             self.delete(effects);
         } else {
             self.touch(now, effects);

@@ -318,6 +318,21 @@ proptest! {
 }
 
 #[test]
+fn with_an_expiry_of_zero_a_queue_goes_with_its_last_consumer_and_waits_for_no_timer() {
+    for (expires, is_deleted) in [(0, true), (1, false)] {
+        let rules = Rules { expires: Some(expires), ..Rules::default() };
+        let (mut state, effects) = (State::new(Nature::default(), rules.shared(), 0), &mut Effects::default());
+        let [first, last] = [(); 2].map(|()| {
+            state.subscribe(Terms::default(), Default::default(), Waker::noop().clone(), 0, effects).unwrap()
+        });
+        state.unsubscribe(first, 0, effects);
+        assert!(!state.is_deleted());
+        state.unsubscribe(last, 0, effects);
+        assert_eq!(state.is_deleted(), is_deleted);
+    }
+}
+
+#[test]
 fn a_few_large_messages_stay_in_memory_while_a_consumer_is_at_work() {
     let (mut state, mut shelf) = (State::new(Nature::default(), Rules::default().shared(), 0), Shelf::default());
     let (terms, effects) = (Terms { prefetch: 1, ..Terms::default() }, &mut Effects::default());
