@@ -51,6 +51,7 @@ impl Link {
             if !was_paused && !self.input.is_empty() {
                 let used = session.receive(&self.input, now, &mut output);
                 self.input.drain(..used);
+                while !session.flush_part() {}
             }
             let is_held_up = was_paused || session.status() == Status::Paused;
             if session.status() != Status::Closed {

@@ -142,6 +142,23 @@ impl Channel {
         completion
     }
 
+    /// Flushes, unless that takes many queues. Then it gives some of them their messages, and returns false, so that
+    /// other connections can go in between. Confirms wait for the last part.
+    #[inline]
+    pub fn flush_part(&mut self) -> bool {
+        match self.staging.as_deref_mut() {
+            // State has to be written together with the publishes.
+            Some(Staging { batch, state, refused, outgoing, .. }) if batch.is_wide() && state.is_empty() => {
+                batch.hand_over_some(refused, outgoing);
+                false
+            }
+            _ => {
+                self.flush_first();
+                true
+            }
+        }
+    }
+
     pub(super) fn apply(&mut self, staging: &mut Staging) -> Completion {
         // Publishes go first: a worker that publishes its result and then acks must never have only the ack on disk.
         staging.batch.hand_over(Some(&mut staging.refused), &mut staging.outgoing);

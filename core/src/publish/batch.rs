@@ -4,7 +4,7 @@
 //! good for its whole life, and its caches need no invalidation.
 
 use super::Prepared;
-use super::destinations::{Destinations, FULL};
+use super::destinations::Destinations;
 use super::walk::{Visitor, walk};
 use crate::clock::Millis;
 use crate::cluster::{Home, Parcels, Request};
@@ -78,7 +78,7 @@ impl Visitor for Collector<'_> {
 impl Batch {
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.destinations.staged >= FULL
+        self.destinations.is_full()
     }
 
     /// Makes this the exchange for [`Batch::route`].
@@ -189,6 +189,7 @@ impl Batch {
         walk(vhost, exchange, &query, &copies, &mut collector);
         let Collector { delays, has_links, .. } = collector;
         self.hits_are_reusable = query.used_only_the_key() && copies.is_empty() && !has_links;
+        self.destinations.expect_repeats();
         message.key().clone_into(&mut self.key);
 
         let mut held = Routed::default();
@@ -235,17 +236,20 @@ impl Batch {
 
     /// Hands the staged entries to their queues, and keeps what it has looked up. `refused` gets the tickets of
     /// those that are turned away, and without it none is. `outgoing` gets the queues that have dead letters now.
-    pub fn hand_over(&mut self, mut refused: Option<&mut Vec<u64>>, outgoing: &mut Vec<Arc<Queue>>) {
-        self.destinations.empty(|queue, arrivals| {
-            if let Some(home) = queue.home() {
-                let (entries, may_refuse) = (arrivals.split_off(0), refused.is_some());
-                self.trace.used_disk |= matches!(home, Home::Group(_));
-                return self.parcels.add(home, Request::Deposit { queue: queue.id, entries, may_refuse });
-            }
-            let trace = queue.enqueue(arrivals, refused.as_deref_mut(), self.now);
-            outgoing.extend(trace.has_outgoing.then(|| queue.clone()));
-            self.trace.add(trace);
-        });
+    pub fn hand_over(&mut self, refused: Option<&mut Vec<u64>>, outgoing: &mut Vec<Arc<Queue>>) {
+        self.destinations.empty(depositor(&mut self.trace, &mut self.parcels, self.now, refused, outgoing));
+    }
+
+    /// Whether it has found more queues than one part of a flush should visit.
+    #[inline]
+    pub fn is_wide(&self) -> bool {
+        self.destinations.are_many()
+    }
+
+    /// Like [`Batch::hand_over`], for some of the queues.
+    pub fn hand_over_some(&mut self, refused: &mut Vec<u64>, outgoing: &mut Vec<Arc<Queue>>) {
+        self.hits_are_reusable = false;
+        self.destinations.empty_some(depositor(&mut self.trace, &mut self.parcels, self.now, Some(refused), outgoing));
     }
 
     /// Forgets all that it has looked up, and returns what it left behind. Nothing may be staged.
@@ -254,6 +258,26 @@ impl Batch {
         self.deselect();
 
         std::mem::take(&mut self.trace)
+    }
+}
+
+/// Returns what gives a queue its entries, or wraps them up if its home is elsewhere.
+fn depositor(
+    trace: &mut Trace,
+    parcels: &mut Parcels,
+    now: Millis,
+    mut refused: Option<&mut Vec<u64>>,
+    outgoing: &mut Vec<Arc<Queue>>,
+) -> impl FnMut(&Arc<Queue>, &mut Vec<Entry>) {
+    move |queue, arrivals| {
+        if let Some(home) = queue.home() {
+            let (entries, may_refuse) = (arrivals.split_off(0), refused.is_some());
+            trace.used_disk |= matches!(home, Home::Group(_));
+            return parcels.add(home, Request::Deposit { queue: queue.id, entries, may_refuse });
+        }
+        let left = queue.enqueue(arrivals, refused.as_deref_mut(), now);
+        outgoing.extend(left.has_outgoing.then(|| queue.clone()));
+        trace.add(left);
     }
 }
 

@@ -12,7 +12,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// With this many entries a batch should be flushed, however little input they came from.
-pub(super) const FULL: usize = 16 * 1024;
+const FULL: usize = 16 * 1024;
+/// Finding a queue costs far more than an entry does, so messages with one key may share that past [`FULL`].
+const ENTRIES_PER_FIND: usize = 4;
+const MOST_SPARE: usize = ENTRIES_PER_FIND * FULL;
+/// How many queues get their entries before other connections may go first.
+const QUEUES_AT_ONCE: usize = 64;
 
 thread_local!(static HANDED_OVER: Cell<usize> = const { Cell::new(0) });
 
@@ -26,7 +31,9 @@ pub(super) struct Destinations {
     slots: Vec<Slot>,
     by_queue: HashMap<Id, usize>,
     hits: Vec<Hit>,
-    pub staged: usize,
+    staged: usize,
+    /// How far `staged` may pass [`FULL`].
+    leeway: usize,
     staged_bytes: usize,
     /// Emptied buffers, and the entries that they have room for together.
     spare: Vec<Vec<Entry>>,
@@ -79,8 +86,21 @@ impl Destinations {
         })
     }
 
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.staged >= FULL + self.leeway
+    }
+
     pub fn forget_hits(&mut self) {
         self.hits.clear();
+        self.leeway = 0;
+    }
+
+    /// Leaves room for a few more messages with the current hits, if those are the first.
+    pub fn expect_repeats(&mut self) {
+        if self.staged == 0 {
+            self.leeway = (self.hits.len().min(FULL) * ENTRIES_PER_FIND).saturating_sub(FULL);
+        }
     }
 
     /// The current message reaches this queue, perhaps once more.
@@ -148,16 +168,36 @@ impl Destinations {
         HANDED_OVER.set(HANDED_OVER.get().wrapping_add(std::mem::take(&mut self.staged_bytes)));
     }
 
-    pub fn reset(&mut self) {
-        for mut slot in self.slots.drain(..) {
-            slot.change_route(None);
-            // One by one, since clearing costs as much as the largest batch that there ever was.
-            self.by_queue.remove(&slot.queue.id);
-            if slot.arrivals.capacity() > 0 && self.spare_room + slot.arrivals.capacity() <= 2 * FULL {
-                self.spare_room += slot.arrivals.capacity();
-                self.spare.push(slot.arrivals);
+    pub fn are_many(&self) -> bool {
+        self.slots.len() > QUEUES_AT_ONCE
+    }
+
+    /// Like [`Destinations::empty`] for some of the queues, which it forgets, and the hits with them.
+    pub fn empty_some(&mut self, mut take: impl FnMut(&Arc<Queue>, &mut Vec<Entry>)) {
+        self.forget_hits();
+        for _ in 0..QUEUES_AT_ONCE {
+            let Some(mut slot) = self.slots.pop() else { break };
+            if !slot.arrivals.is_empty() {
+                take(&slot.queue, &mut slot.arrivals);
             }
+            self.release(slot);
         }
-        self.hits.clear();
+    }
+
+    pub fn reset(&mut self) {
+        while let Some(slot) = self.slots.pop() {
+            self.release(slot);
+        }
+        self.forget_hits();
+    }
+
+    fn release(&mut self, mut slot: Slot) {
+        slot.change_route(None);
+        // One by one, since clearing costs as much as the largest batch that there ever was.
+        self.by_queue.remove(&slot.queue.id);
+        if slot.arrivals.capacity() > 0 && self.spare_room + slot.arrivals.capacity() <= MOST_SPARE {
+            self.spare_room += slot.arrivals.capacity();
+            self.spare.push(slot.arrivals);
+        }
     }
 }

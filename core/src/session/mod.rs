@@ -31,11 +31,14 @@ pub trait Protocol: Send + Sync + 'static {
 /// releases all it holds in the core.
 pub trait Session: Send + 'static {
     /// Handles the frames at the start of `input` and returns how many bytes it used. The rest is offered again:
-    /// in the next turn if it used any, or else with more after it, or once a pause has ended. Everything that it
-    /// published or settled is flushed on return.
+    /// in the next turn if it used any, or else with more after it, or once a pause has ended.
     fn receive(&mut self, input: &[u8], now: Instant, output: &mut Output) -> usize;
 
-    /// Writes what is due: confirms, heartbeats, and deliveries until [`Output::is_full`]. Called after `receive`,
+    /// Applies some of what `receive` published or settled, and returns whether that was the last. It follows each
+    /// `receive` until it was. Meanwhile no output is sent, and nothing else is called but `shut_down`.
+    fn flush_part(&mut self) -> bool;
+
+    /// Writes what is due: confirms, heartbeats, and deliveries until [`Output::is_full`]. Called after a flush,
     /// on a wake, at the deadline, and when an output that was full has room again.
     fn poll(&mut self, now: Instant, output: &mut Output);
 

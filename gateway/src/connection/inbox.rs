@@ -1,6 +1,6 @@
 //! The reading half of a turn.
 
-use super::round::Round;
+use super::round::{Round, SLICE};
 use crate::transport::Transport;
 use std::cell::Cell;
 use std::mem;
@@ -12,8 +12,8 @@ const MAX_CHUNK: usize = 256 * 1024;
 /// For a peer that runs out of things to send. It can start on the answers to one part while the next is handled.
 const MAX_CHUNK_WHEN_DRAINED: usize = MAX_CHUNK / 2;
 const FIRST_CHUNK: u32 = 8 * 1024;
-/// One small message can be a slice's work, if it has thousands of subscribers.
-const MIN_CHUNK: usize = 64;
+/// One small message can be a slice's work, if it has thousands of subscribers, but a few cost little more.
+const MIN_CHUNK: usize = 512;
 /// A quick read of less says little about how long more would take.
 const TELLING_READ: usize = 2 * 1024;
 
@@ -39,6 +39,8 @@ pub struct Inbox {
     may_hold_more: bool,
     /// The session has paused, so the tail may hold whole frames.
     is_held_up: bool,
+    /// What the session has used reaches so many queues that it takes further turns.
+    is_flushing: bool,
     has_ended: bool,
     is_exhausted: bool,
 }
@@ -51,6 +53,7 @@ impl Default for Inbox {
             used: 0,
             may_hold_more: false,
             is_held_up: false,
+            is_flushing: false,
             has_ended: false,
             is_exhausted: false,
         }
@@ -68,6 +71,19 @@ impl Inbox {
 
     pub fn is_held_up(&self) -> bool {
         self.is_held_up
+    }
+
+    pub fn is_flushing(&self) -> bool {
+        self.is_flushing
+    }
+
+    pub fn flush(&mut self, session: &mut impl Session, until: Instant) {
+        loop {
+            self.is_flushing = !session.flush_part();
+            if !self.is_flushing || Instant::now() >= until {
+                break;
+            }
+        }
     }
 
     /// Whether the peer has sent its last byte.
@@ -104,7 +120,12 @@ impl Inbox {
         let mut buffer = self.take_buffer();
         let wanted = make_room(&mut buffer, wanted);
         let taken = self.read(cx, transport, &mut buffer, wanted);
-        let used = if is_paused || buffer.is_empty() { 0 } else { session.receive(&buffer, now, output) };
+        let mut used = 0;
+        if !is_paused && !buffer.is_empty() {
+            used = session.receive(&buffer, now, output);
+            // A read is sized to take about a slice, so this only cuts short one that has found a crowd.
+            self.flush(session, now + 2 * SLICE);
+        }
         self.keep_tail(buffer, used);
 
         self.is_held_up = is_paused || session.status() != Status::Reading;

@@ -16,7 +16,7 @@ use crate::transport::{Transport, let_others_go_first};
 use crowd::Place;
 use inbox::Inbox;
 use outbox::Outbox;
-use round::{Mark, Round, note_turn};
+use round::{Mark, Round, SLICE, note_turn};
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -81,6 +81,8 @@ struct Connection<S> {
 enum Next {
     Wait,
     Again,
+    /// Again, and with no write first: an answer must not overtake what was published before it.
+    Flush,
     Close,
 }
 
@@ -127,8 +129,13 @@ impl<S: Session> Connection<S> {
             }
             self.exchange(cx, transport, output, reads_in, now)
         });
-        if next == Next::Close {
-            return Poll::Ready(());
+        if self.inbox.used() > 0 {
+            self.give_up_at = None;
+        }
+        match next {
+            Next::Close => return Poll::Ready(()),
+            Next::Flush => return let_others_go_first(cx),
+            Next::Wait | Next::Again => {}
         }
 
         self.holds_answer = !self.holds_answer && outbox.len() > 0 && round.has_time_to_spare(self.inbox.used());
@@ -150,9 +157,6 @@ impl<S: Session> Connection<S> {
             (has_new_room, next) = (outbox.write(cx, transport), Next::Again);
         }
         let is_gone = has_new_room.is_err() || self.inbox.has_ended();
-        if self.inbox.used() > 0 {
-            self.give_up_at = None;
-        }
         if is_gone && *self.give_up_at.get_or_insert(now + LINGER) <= now {
             return Poll::Ready(());
         }
@@ -173,12 +177,17 @@ impl<S: Session> Connection<S> {
         reads_in: Option<Round>,
         now: Instant,
     ) -> Next {
-        let mut has_more = false;
-        if let Some(round) = reads_in {
+        let mut has_more = self.inbox.is_flushing();
+        if has_more {
+            self.inbox.flush(&mut self.session, now.into_std() + SLICE);
+        } else if let Some(round) = reads_in {
             has_more = self.inbox.feed(cx, transport, &mut self.session, output, now.into_std(), round);
             if self.session.status() == Status::Closed {
                 return Next::Close;
             }
+        }
+        if self.inbox.is_flushing() {
+            return Next::Flush;
         }
         if self.inbox.is_exhausted() {
             // Deliveries would now be lost, if they need no ack.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// What one connection may spend on a read, since the others wait, and what all may spend in a round.
-const SLICE: Duration = Duration::from_micros(400);
+pub const SLICE: Duration = Duration::from_micros(400);
 const READING: Duration = Duration::from_millis(4);
 /// Sharing makes no read smaller, since the system call would be most of it.
 const LEAST_SHARE: usize = 8 * 1024;

@@ -19,6 +19,7 @@ struct Echo(Arc<Mutex<State>>);
 struct State {
     waker: Option<Waker>,
     is_paused: bool,
+    flushes_on: bool,
     is_dropped: bool,
     received: usize,
     /// The sizes of the deliveries to come.
@@ -71,6 +72,10 @@ impl Session for EchoSession {
         }
         self.echo.state().received += offered - input.len();
         offered - input.len()
+    }
+
+    fn flush_part(&mut self) -> bool {
+        !self.echo.state().flushes_on
     }
 
     fn poll(&mut self, now: std::time::Instant, output: &mut Output) {
@@ -238,6 +243,26 @@ async fn a_subscriber_that_is_behind_goes_on_only_if_its_thread_has_been_reading
             false,
         );
         assert_eq!(echo.state().to_deliver.len(), 10 - delivered, "after reading for {read:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_long_flush_takes_turns_and_nothing_is_read_or_answered_meanwhile() {
+    let (echo, (mut client, server)) = (Echo::default(), duplex(SOCKET_BUFFER));
+    let mut connection =
+        Connection::new(Waker::noop().clone(), |waker| echo.accept(peer(), waker, Instant::now().into_std()));
+    let (mut transport, mut outbox, mut timer) = (Plain(server), Outbox::default(), pin!(sleep(Duration::MAX)));
+    for (line, flushes_on, received, answered) in [("a\n", true, 2, ""), ("b\n", true, 2, ""), ("", false, 4, "a\nb\n")]
+    {
+        client.write_all(line.as_bytes()).await.unwrap();
+        echo.state().flushes_on = flushes_on;
+        let cx = &mut Context::from_waker(Waker::noop());
+        for _ in 0..4 {
+            assert!(connection.poll(cx, &mut transport, &mut outbox, timer.as_mut(), false).is_pending());
+        }
+        let mut answer = Vec::new();
+        _ = pin!(client.read_buf(&mut answer)).poll(cx);
+        assert_eq!((echo.state().received, &answer[..]), (received, answered.as_bytes()));
     }
 }
 

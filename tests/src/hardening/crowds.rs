@@ -1,7 +1,7 @@
 //! Many connections, and slow ones.
 
 use super::{MQTT_LOGIN, STOMP_LOGIN, amqp_login, expect_service, say};
-use crate::clients::amqp::persistent;
+use crate::clients::amqp::{Amqp, persistent, table};
 use crate::clients::mqtt::{Mqtt, PublishExt};
 use crate::clients::raw_amqp::{BODY, frame, header_frame, method, method_frame};
 use crate::clients::stomp::Stomp;
@@ -128,4 +128,34 @@ async fn a_burst_that_is_many_turns_of_work_arrives_whole_though_its_publisher_s
         }
         assert_eq!(members[149].texts(COUNT).await, [text; COUNT]);
     }
+}
+
+#[tokio::test]
+async fn the_answer_to_a_message_for_many_queues_vouches_for_every_one() {
+    let mut broker = Broker::start();
+    let amqp = Amqp::connect(&broker).await;
+    let queues: Vec<_> = (0..300).map(|number| format!("q{number}")).collect();
+    for queue in &queues {
+        let is_small = queue == "q150";
+        let arguments = if is_small {
+            table! { "x-max-length" => 3, "x-overflow" => "reject-publish" }
+        } else {
+            table! {}
+        };
+        amqp.queue(queue, arguments).await;
+        amqp.bind(queue, "amq.topic", "a").await;
+    }
+    amqp.publish_with("amq.topic", "a", "1", persistent()).await;
+    Mqtt::connect(&broker).await.publish("a", 1, "2").await;
+    Stomp::connect(&broker).await.send("/topic/a", &[("persistent", "true")], "3").await;
+    assert!(amqp.try_publish("amq.topic", "a", "4", persistent()).await.unwrap().is_nack());
+    amqp.publish_with("", "q0", "5", persistent()).await;
+
+    broker.kill();
+    broker.restart();
+    let amqp = Amqp::connect(&broker).await;
+    for queue in &queues[1..] {
+        assert_eq!(amqp.count(queue).await, if queue == "q150" { 3 } else { 4 }, "{queue}");
+    }
+    assert_eq!(amqp.drain("q0").await, ["1", "2", "3", "4", "5"]);
 }

@@ -106,14 +106,25 @@ impl Channels {
     }
 
     pub fn flush(&mut self) {
-        for index in self.used.drain(..).map(usize::from) {
+        while !self.flush_part() {}
+    }
+
+    /// Returns whether that was all.
+    pub fn flush_part(&mut self) -> bool {
+        let mut flushed = 0;
+        for index in self.used.iter().copied().map(usize::from) {
             let entry = &mut self.slots[index];
-            entry.is_used = false;
             if let Some(channel) = entry.channel() {
-                channel.flush();
+                if !channel.flush_part() {
+                    break;
+                }
                 self.woken[index / WORD].fetch_or(1 << (index % WORD), Ordering::Relaxed);
             }
+            entry.is_used = false;
+            flushed += 1;
         }
+        self.used.drain(..flushed);
+        self.used.is_empty()
     }
 
     /// Shows `visit` each channel that was woken or used since the last call, and gives it a turn.

@@ -73,11 +73,14 @@ impl Connection {
 
     pub fn receive(&mut self, input: &mut &[u8], output: &mut Output) -> Next {
         let next = self.handle_frames(input, output);
-        self.channels.flush();
         if let Ok(None) = next {
             self.link.client.broker().admit_unfinished(input.len())?;
         }
         next
+    }
+
+    pub fn flush_part(&mut self) -> bool {
+        self.channels.flush_part()
     }
 
     fn handle_frames(&mut self, input: &mut &[u8], output: &mut Output) -> Next {

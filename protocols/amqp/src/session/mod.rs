@@ -111,6 +111,10 @@ impl Session for AmqpSession {
         }
     }
 
+    fn flush_part(&mut self) -> bool {
+        if let Phase::Open(connection) = &mut self.phase { connection.flush_part() } else { true }
+    }
+
     fn poll(&mut self, now: Instant, output: &mut Output) {
         let result = match &mut self.phase {
             Phase::Handshake(handshake) => handshake.poll(output),

@@ -67,8 +67,6 @@ impl Connection {
                 }
             }
         }
-        // Each answer waits for its own part of this.
-        let _ = self.channel.flush();
         Ok(self.common.broker.admit_unfinished(rest.len()).map_err(Fault::from)?)
     }
 

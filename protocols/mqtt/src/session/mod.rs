@@ -156,6 +156,10 @@ impl Session for MqttSession {
         input.len() - rest.len()
     }
 
+    fn flush_part(&mut self) -> bool {
+        if let State::Open(connection) = &mut self.state { connection.channel.flush_part() } else { true }
+    }
+
     fn poll(&mut self, now: Instant, output: &mut Output) {
         self.take_turn(now, output, |session, turn| {
             session.advance_handshake(turn)?;

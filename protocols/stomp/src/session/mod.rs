@@ -156,10 +156,11 @@ impl Session for StompSession {
                 self.refuse(refusal, &frame, output);
             }
         }
-        if let State::Open(link) = &mut self.state {
-            link.flush();
-        }
         used
+    }
+
+    fn flush_part(&mut self) -> bool {
+        if let State::Open(link) = &mut self.state { link.channel.flush_part() } else { true }
     }
 
     fn poll(&mut self, now: Instant, output: &mut Output) {
@@ -191,6 +192,7 @@ impl Session for StompSession {
 
     fn shut_down(&mut self, output: &mut Output) {
         if let State::Open(link) = &mut self.state {
+            link.flush();
             link.answer(output);
             if link.phase == Phase::Closed {
                 self.state = State::Closed;

@@ -48,6 +48,10 @@ impl Channel {
         let _ = self.core.flush();
     }
 
+    pub fn flush_part(&mut self) -> bool {
+        self.core.flush_part()
+    }
+
     pub fn handle(&mut self, request: ChannelRequest<'_>, link: &Link, output: &mut Output) -> Result {
         use ChannelRequest::*;
         match request {
