@@ -15,7 +15,7 @@ use trivium_core::{Broker, DataDirectory, OpenError, random_id};
 /// Keeps a new node's id until its log does, since the founder may have seated it already.
 const ID_FILE: &str = "joining";
 /// A node that gives up stays for this long, so that the others can see why.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const LAST_WORDS: Duration = Duration::from_secs(3);
 
 type Members = BTreeMap<NodeId, String>;
 

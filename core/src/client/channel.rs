@@ -288,7 +288,7 @@ fn is_synced(position: Position, connection: &Connection, inbox: &Inbox, awaited
     log.sync_to(position, &inbox.waker)
 }
 
-/// Passes on the dead letters that a flush made, so that a client finds them at once, and gives the staging back.
+/// Passes on the dead letters that a flush made, unless the keeper is quicker, and gives the staging back.
 pub(super) fn release(mut staging: Box<Staging>) {
     for queue in staging.outgoing.drain(..) {
         if forward(&queue, &mut staging.batch) != Progress::Done {

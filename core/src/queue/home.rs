@@ -120,7 +120,7 @@ impl Queue {
     /// Counts as a use, and returns its ready messages and its consumers, unless it is deleted.
     pub fn touch_here(self: &Arc<Self>) -> Answer {
         let touch = |state: &mut State, effects: &mut Effects| {
-            state.touch(self.vhost.node.clock.now(), effects);
+            state.revisit(self.vhost.node.clock.now(), effects);
             let waiting = if self.spec.role == QueueRole::Delay { state.outgoing_count() } else { 0 };
             let counts = Answer::Counts { ready: state.ready_count() + waiting, consumers: state.consumer_count() };
             if state.is_deleted() { Answer::Gone } else { counts }

@@ -157,7 +157,7 @@ impl Alteration<'_> {
         }
         vhost.list_queue(queue.clone());
         self.announce(&queue, || queue.notice());
-        queue.touch_here();
+        queue.run(|state, effects| state.touch(vhost.node.clock.now(), effects));
         queue
     }
 

@@ -123,6 +123,7 @@ async fn a_dead_letter_waits_for_room_even_through_a_restart() {
         amqp.publish_with("", "q", body, persistent()).await;
         amqp.take("q").await.discard().await;
     }
+    amqp.await_count("dead", |count| count > 0).await;
     assert_eq!((amqp.count("q").await, amqp.count("dead").await), (0, 1));
     let amqp = restart(&mut broker).await;
     assert_eq!(amqp.consume("dead").await.texts(3).await, ["1", "2", "3"]);

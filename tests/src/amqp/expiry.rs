@@ -2,7 +2,7 @@
 
 use super::{restart, start};
 use crate::clients::amqp::{DeliveryExt, persistent, table};
-use crate::harness::eventually;
+use crate::harness::{eventually, soon};
 use lapin::BasicProperties;
 
 fn expiring(millis: &str) -> BasicProperties {
@@ -58,7 +58,8 @@ async fn a_deadline_survives_a_restart() {
 #[tokio::test]
 async fn a_queue_expires_only_while_unused() {
     let (_broker, amqp) = start().await;
-    amqp.queue("used", table! { "x-expires" => 1000 }).await;
+    // Not durable, since a slow sync would use up its time.
+    soon(amqp.queue_declare("used".into(), Default::default(), table! { "x-expires" => 1000 })).await.unwrap();
     let consumer = amqp.consume("used").await;
     amqp.queue("unused", table! { "x-expires" => 1000 }).await;
     // A declaration would count as use, and a publish does not.

@@ -30,6 +30,7 @@ async fn each_overflow_mode_keeps_the_limit_also_after_a_restart() {
     for (mode, is_accepted, kept, dead) in cases {
         assert_eq!(offer(&amqp, mode, ["3"]).await, [is_accepted], "{mode}");
         assert_eq!(amqp.drain(mode).await, kept, "{mode}");
+        amqp.await_count("dead", |count| count as usize == dead.len()).await;
         assert_eq!(amqp.drain("dead").await, dead, "{mode}");
     }
 }

@@ -4,6 +4,8 @@ use crate::clients::amqp::{Amqp, persistent, table};
 use crate::clients::raw_amqp::{RawAmqp, method, publish_frames};
 use crate::harness::{Broker, Launch, eventually};
 use amq_protocol::frame::AMQPFrame;
+use std::time::Duration;
+use tokio::time::timeout;
 
 async fn await_shortage(broker: &Broker) {
     eventually("the broker is short", async || broker.log().contains("low on memory")).await;
@@ -28,7 +30,9 @@ async fn a_publisher_is_blocked_until_there_is_room_again() {
     let is_blocked = || publisher.connection.status().blocked();
     eventually("the publisher is blocked", async || {
         if !is_blocked() {
-            publisher.basic_publish("".into(), "".into(), Default::default(), b"", persistent()).await.unwrap();
+            // If the client hears of the block first, it keeps this back until the block ends.
+            let publish = publisher.basic_publish("".into(), "".into(), Default::default(), b"", persistent());
+            timeout(Duration::from_millis(100), publish).await.ok().transpose().unwrap();
         }
         is_blocked()
     })

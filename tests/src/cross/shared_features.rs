@@ -75,7 +75,7 @@ async fn every_protocol_can_delay_a_message() {
             assert_eq!(subscriber.receive().await.text(), "soon", "{from:?} to {to:?}");
         }
     }
-    assert_eq!(Amqp::connect(&broker).await.count("amq.delayed").await, 6);
+    Amqp::connect(&broker).await.await_count("amq.delayed", |count| count == 6).await;
 }
 
 #[tokio::test]

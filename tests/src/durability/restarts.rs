@@ -147,7 +147,8 @@ async fn deadlines_run_on_while_the_broker_is_down() {
         let client = Amqp::connect(&broker).await;
         assert_eq!(client.drain("q").await, ["long"]);
         assert_eq!((client.take("expired").await.text(), client.take("due").await.text()), ("short", "short"));
-        assert_eq!((client.count("due").await, client.count("amq.delayed").await), (0, 1));
+        client.await_count("amq.delayed", |count| count == 1).await;
+        assert_eq!(client.count("due").await, 0);
     }
 }
 

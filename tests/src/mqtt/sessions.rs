@@ -135,7 +135,9 @@ async fn a_session_expires_when_the_client_or_the_operator_says() {
 
     let broker = Launch::new().args(&["--max-session-expiry", "1s"]).start();
     let connect = "1012 00044d515454 04 00 0000 0006646576696365";
-    Mqtt::open(&broker).await.exchange(connect, "20020000").await;
+    let mut device = Mqtt::open(&broker).await;
+    device.exchange(connect, "20020000").await;
+    device.vanish().await;
     tokio::time::sleep(std::time::Duration::from_secs(2)).await;
     Mqtt::open(&broker).await.exchange(connect, "20020000").await;
 }

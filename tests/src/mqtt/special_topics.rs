@@ -61,5 +61,5 @@ async fn a_delayed_message_arrives_later_under_its_own_topic() {
     client.publish("$delayed/1/a/b", 1, "later").await;
     let got = client.next().await;
     assert_eq!((got.topic_name(), got.text()), ("a/b", "later"));
-    assert_eq!(Amqp::connect(&broker).await.count("amq.delayed").await, 1);
+    Amqp::connect(&broker).await.await_count("amq.delayed", |count| count == 1).await;
 }

@@ -194,6 +194,11 @@ impl State {
         self.advance(now, effects);
     }
 
+    /// Like [`State::touch`], unless it is overdue: however late its timer is, a client can't bring it back.
+    pub fn revisit(&mut self, now: Millis, effects: &mut Effects) {
+        if self.abandoned_at() <= now { self.delete(effects) } else { self.touch(now, effects) }
+    }
+
     fn note_use(&mut self, now: Millis, effects: &mut Effects) {
         self.unused_since = if self.consumers.count() == 0 { now } else { NEVER };
         if self.nature.is_stored && self.rules.expires.is_some() {

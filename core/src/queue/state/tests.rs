@@ -333,6 +333,15 @@ fn with_an_expiry_of_zero_a_queue_goes_with_its_last_consumer_and_waits_for_no_t
 }
 
 #[test]
+fn a_use_puts_off_a_queues_expiry_only_if_it_comes_in_time() {
+    let mut state = State::new(Nature::default(), Rules { expires: Some(100), ..Rules::default() }.shared(), 0);
+    for (now, is_deleted) in [(99, false), (198, false), (299, true)] {
+        state.revisit(now, &mut Effects::default());
+        assert_eq!(state.is_deleted(), is_deleted, "at {now}");
+    }
+}
+
+#[test]
 fn a_few_large_messages_stay_in_memory_while_a_consumer_is_at_work() {
     let (mut state, mut shelf) = (State::new(Nature::default(), Rules::default().shared(), 0), Shelf::default());
     let (terms, effects) = (Terms { prefetch: 1, ..Terms::default() }, &mut Effects::default());
