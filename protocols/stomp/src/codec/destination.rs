@@ -44,7 +44,7 @@ pub enum BadDestination {
 }
 
 impl<'a> Destination<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &'a [u8]) -> Result<Destination<'a>, BadDestination> {
         let after = |prefix: &str| text.strip_prefix(prefix.as_bytes());
         Ok(if let Some(queue) = after(QUEUE) {
@@ -76,7 +76,7 @@ fn not_empty(text: &[u8]) -> Result<&[u8], BadDestination> {
     if text.is_empty() { Err(BadDestination::Empty) } else { Ok(text) }
 }
 
-#[inline]
+#[inline(always)]
 fn name(text: &[u8]) -> Result<Text<'_>, BadDestination> {
     match PERCENT_ENCODED.occurs_in(not_empty(text)?) {
         false => Ok(text.into()),

@@ -23,27 +23,26 @@ pub struct Envelope<'a> {
 }
 
 impl<'a> Envelope<'a> {
-    /// Appends the headers that travel to `stored`.
+    /// Takes note of a frame's headers, and appends those that travel to `stored`.
+    // In place: to return it would be a copy of fresh stores, which stalls the processor.
     #[inline]
-    pub fn open(frame: &Frame<'a>, stored: &mut Vec<u8>) -> Envelope<'a> {
-        let mut envelope = Envelope::default();
+    pub fn read(&mut self, frame: &Frame<'a>, stored: &mut Vec<u8>) {
         let mut stored = HeaderWriter { out: stored, version: STORED_VERSION };
         let mut seen = 0u32;
         for header in &frame.headers {
             let name = Name::of(header.name);
             if matches!(name, Name::Application | Name::Reserved) {
-                envelope.has_directives |= is_directive(header.name);
+                self.has_directives |= is_directive(header.name);
                 write_application(name, &frame.unescape(header.name), &frame.unescape(header.value), &mut stored);
                 continue;
             }
             // Only the first counts, and a second `user-id` must not slip by unchecked.
             let bit = 1 << name as u32;
-            if seen & bit == 0 && envelope.note(name, header.value) {
+            if seen & bit == 0 && self.note(name, header.value) {
                 stored.any(header.name, &frame.unescape(header.value));
             }
             seen |= bit;
         }
-        envelope
     }
 
     /// Returns whether the header travels.

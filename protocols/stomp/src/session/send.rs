@@ -22,7 +22,8 @@ impl Link {
     #[inline]
     pub fn send(&mut self, frame: &Frame<'_>, batch: &mut Batch) -> Result<()> {
         batch.stored.clear();
-        let envelope = Envelope::open(frame, &mut batch.stored);
+        let mut envelope = Envelope::default();
+        envelope.read(frame, &mut batch.stored);
         let text = envelope.destination.ok_or_else(|| Refusal::missing_header("Missing destination", "destination"))?;
         let text = frame.unescape(text);
         let destination = Destination::parse(&text).map_err(|why| Refusal::bad_destination(&text, why))?;
