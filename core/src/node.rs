@@ -9,6 +9,7 @@ use crate::clock::Clock;
 use crate::cluster::Cluster;
 use crate::holds::Holds;
 use crate::pressure::{Level, Pressure};
+use crate::publish::Remainder;
 use crate::replica::RETAINED;
 use crate::store::{Log, Position, Segments};
 use crate::vhost::Retained;
@@ -33,6 +34,7 @@ pub(crate) struct Node {
     pub pressure: Pressure,
     pub gauge: Gauge,
     pub agenda: Agenda,
+    pub remainder: Remainder,
     pub loads: LoadQueue,
     pub untidiness: Untidiness,
     pub holds: Holds,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Wake;
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
-use trivium_core::session::{Entrance, Output, Protocol, Session, Status};
+use trivium_core::session::{Entrance, Flushed, Output, Protocol, Session, Status};
 
 /// How long a session may wait for the disk before the script goes on without it.
 const PATIENCE: Duration = Duration::from_millis(5);
@@ -51,7 +51,7 @@ impl Link {
             if !was_paused && !self.input.is_empty() {
                 let used = session.receive(&self.input, now, &mut output);
                 self.input.drain(..used);
-                while !session.flush_part() {}
+                while session.flush(now) == Flushed::Partly {}
             }
             let is_held_up = was_paused || session.status() == Status::Paused;
             if session.status() != Status::Closed {

@@ -214,6 +214,7 @@ impl DataDirectory {
             connections: Default::default(),
             gauge: Default::default(),
             agenda: Default::default(),
+            remainder: Default::default(),
             loads: Default::default(),
             untidiness: Default::default(),
             holds: Default::default(),

@@ -14,7 +14,7 @@ use crate::ledger::Ledger;
 use crate::pressure::Level;
 use crate::publish::{Batch, Progress, forward};
 use crate::queue::Queue;
-use crate::session::TrafficCounts;
+use crate::session::{Flushed, TrafficCounts};
 use crate::store::Position;
 use crate::{ChannelFacts, Completion, Result, Settlement, Shortage, SubscriptionId, Tags};
 use slab::Slab;
@@ -22,6 +22,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
+use std::time::Instant;
 
 /// An ordered stream of a client's operations. Dropping it flushes, ends its subscriptions and requeues what is
 /// unsettled. Publishes, settlements and state changes are staged until `flush`; every other operation flushes first.
@@ -46,7 +47,7 @@ pub struct Channel {
     pub(super) dispatcher: Option<Arc<Dispatcher>>,
 }
 
-/// Borrowed from the thread between the first staged operation and the flush, so that an idle channel holds nothing.
+/// Taken from a thread's spares at the first staged operation, until the flush ends, so an idle channel holds nothing.
 #[derive(Default)]
 pub(super) struct Staging {
     pub batch: Batch,
@@ -142,21 +143,19 @@ impl Channel {
         completion
     }
 
-    /// Flushes, unless that takes many queues. Then it gives some of them their messages, and returns false, so that
-    /// other connections can go in between. Confirms wait for the last part.
+    /// Like `flush`, but with many queues to fill it may stop at `until`, and must then be called again. Confirms wait
+    /// for the last part.
     #[inline]
-    pub fn flush_part(&mut self) -> bool {
-        match self.staging.as_deref_mut() {
-            // State has to be written together with the publishes.
-            Some(Staging { batch, state, refused, outgoing, .. }) if batch.is_wide() && state.is_empty() => {
-                batch.hand_over_some(refused, outgoing);
-                false
-            }
-            _ => {
-                self.flush_first();
-                true
-            }
+    pub fn flush_until(&mut self, until: Instant) -> Flushed {
+        // State has to be written together with the publishes.
+        if let Some(Staging { batch, state, refused, outgoing, .. }) = self.staging.as_deref_mut()
+            && state.is_empty()
+            && batch.hand_over_most(&self.connection.vhost.node, until, refused, outgoing) == Flushed::Partly
+        {
+            return Flushed::Partly;
         }
+        self.flush_first();
+        Flushed::Wholly
     }
 
     pub(super) fn apply(&mut self, staging: &mut Staging) -> Completion {

@@ -36,7 +36,13 @@ impl Channel {
     /// Whether its publishes have found so many queues that it should flush, and let other connections go first.
     #[inline]
     pub fn has_staged_enough(&self) -> bool {
-        self.staging.as_ref().is_some_and(|staging| staging.batch.is_full())
+        self.has_staged_its_share(1)
+    }
+
+    /// The same for one of so many channels that are flushed together.
+    #[inline]
+    pub fn has_staged_its_share(&self, channels: usize) -> bool {
+        self.staging.as_ref().is_some_and(|staging| staging.batch.is_full_among(channels))
     }
 
     #[inline(always)]

@@ -91,7 +91,7 @@ impl Channel {
             if !self.stage(prepared, IN_TRANSACTION).is_ok_and(|routed| routed.is_taken) {
                 unroutable(index, &message);
             }
-            if let Some(staging) = self.staging.as_mut().filter(|staging| staging.batch.is_full()) {
+            if let Some(staging) = self.staging.as_mut().filter(|staging| staging.batch.is_full_among(1)) {
                 staging.batch.hand_over(Some(&mut staging.refused), &mut staging.outgoing);
             }
         }

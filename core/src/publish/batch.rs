@@ -9,13 +9,16 @@ use super::walk::{Visitor, walk};
 use crate::clock::Millis;
 use crate::cluster::{Home, Parcels, Request};
 use crate::message::Annotations;
+use crate::node::Node;
 use crate::queue::{Entry, Queue, Trace, deadline_after};
 use crate::replica::RETAINED;
 use crate::routing::{Exchange, Query, Route};
+use crate::session::Flushed;
 use crate::vhost::{DELAY_QUEUE, Vhost};
 use crate::{Error, Message, Result, Value};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 #[derive(Default)]
 pub(crate) struct Batch {
@@ -28,6 +31,8 @@ pub(crate) struct Batch {
     /// The messages published to that exchange, and those of them that something took.
     counts: (u64, u64),
 
+    /// Set while that node's [`Remainder`](super::Remainder) has this batch's destinations.
+    remainder_at: Option<Arc<Node>>,
     trace: Trace,
     /// What has been handed over to queues whose home is elsewhere. Whoever finishes the batch must send it.
     pub parcels: Parcels,
@@ -76,9 +81,10 @@ impl Visitor for Collector<'_> {
 }
 
 impl Batch {
+    /// Whether it has staged its share, if so many batches are flushed together.
     #[inline]
-    pub fn is_full(&self) -> bool {
-        self.destinations.is_full()
+    pub fn is_full_among(&self, batches: usize) -> bool {
+        self.destinations.is_full_among(batches)
     }
 
     /// Makes this the exchange for [`Batch::route`].
@@ -189,7 +195,7 @@ impl Batch {
         walk(vhost, exchange, &query, &copies, &mut collector);
         let Collector { delays, has_links, .. } = collector;
         self.hits_are_reusable = query.used_only_the_key() && copies.is_empty() && !has_links;
-        self.destinations.expect_repeats();
+        self.destinations.allow_for_repeats();
         message.key().clone_into(&mut self.key);
 
         let mut held = Routed::default();
@@ -236,20 +242,55 @@ impl Batch {
 
     /// Hands the staged entries to their queues, and keeps what it has looked up. `refused` gets the tickets of
     /// those that are turned away, and without it none is. `outgoing` gets the queues that have dead letters now.
-    pub fn hand_over(&mut self, refused: Option<&mut Vec<u64>>, outgoing: &mut Vec<Arc<Queue>>) {
-        self.destinations.empty(depositor(&mut self.trace, &mut self.parcels, self.now, refused, outgoing));
+    pub fn hand_over(&mut self, mut refused: Option<&mut Vec<u64>>, outgoing: &mut Vec<Arc<Queue>>) {
+        while self.remainder_at.is_some() {
+            self.work_off_remainder(refused.as_deref_mut(), outgoing);
+        }
+        let deposit = depositor(&mut self.trace, &mut self.parcels, self.now, refused, outgoing);
+        self.destinations.empty(after_the_remainder(deposit));
     }
 
-    /// Whether it has found more queues than one part of a flush should visit.
+    /// Does the same until only a few queues are left, or the time is up and the node keeps the rest for the next call.
     #[inline]
-    pub fn is_wide(&self) -> bool {
-        self.destinations.are_many()
+    pub fn hand_over_most(
+        &mut self,
+        node: &Arc<Node>,
+        until: Instant,
+        refused: &mut Vec<u64>,
+        outgoing: &mut Vec<Arc<Queue>>,
+    ) -> Flushed {
+        while self.remainder_at.is_some() {
+            self.work_off_remainder(Some(refused), outgoing);
+            if self.remainder_at.is_some() && Instant::now() >= until {
+                return Flushed::Partly;
+            }
+        }
+        while self.destinations.are_many() {
+            self.hits_are_reusable = false;
+            if Instant::now() >= until && node.remainder.keep(&mut self.destinations) {
+                self.remainder_at = Some(node.clone());
+                return Flushed::Partly;
+            }
+            let deposit = depositor(&mut self.trace, &mut self.parcels, self.now, Some(refused), outgoing);
+            self.destinations.empty_some(after_the_remainder(deposit));
+        }
+        Flushed::Wholly
     }
 
-    /// Like [`Batch::hand_over`], for some of the queues.
-    pub fn hand_over_some(&mut self, refused: &mut Vec<u64>, outgoing: &mut Vec<Arc<Queue>>) {
-        self.hits_are_reusable = false;
-        self.destinations.empty_some(depositor(&mut self.trace, &mut self.parcels, self.now, Some(refused), outgoing));
+    #[cold]
+    fn work_off_remainder(&mut self, mut refused: Option<&mut Vec<u64>>, outgoing: &mut Vec<Arc<Queue>>) {
+        let Some(node) = &self.remainder_at else { return };
+        // A queue's time to live must not count the turns in between.
+        self.now = node.clock.now();
+        let deposit = depositor(&mut self.trace, &mut self.parcels, self.now, refused.as_deref_mut(), outgoing);
+        let Some(mut rest) = node.remainder.work_off(deposit) else { return };
+        self.remainder_at = None;
+        self.trace.add(rest.trace);
+        refused.into_iter().for_each(|refused| refused.append(&mut rest.refused));
+        if self.destinations.is_unused() {
+            // For its buffers.
+            self.destinations = rest.destinations;
+        }
     }
 
     /// Forgets all that it has looked up, and returns what it left behind. Nothing may be staged.
@@ -278,6 +319,17 @@ fn depositor(
         let left = queue.enqueue(arrivals, refused.as_deref_mut(), now);
         outgoing.extend(left.has_outgoing.then(|| queue.clone()));
         trace.add(left);
+    }
+}
+
+fn after_the_remainder(
+    mut deposit: impl FnMut(&Arc<Queue>, &mut Vec<Entry>),
+) -> impl FnMut(&Arc<Queue>, &mut Vec<Entry>) {
+    move |queue, arrivals| {
+        if queue.home().is_none() {
+            queue.vhost.node.remainder.serve(queue);
+        }
+        deposit(queue, arrivals);
     }
 }
 

@@ -13,10 +13,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// With this many entries a batch should be flushed, however little input they came from.
 const FULL: usize = 16 * 1024;
-/// Finding a queue costs far more than an entry does, so messages with one key may share that past [`FULL`].
-const ENTRIES_PER_FIND: usize = 4;
-const MOST_SPARE: usize = ENTRIES_PER_FIND * FULL;
-/// How many queues get their entries before other connections may go first.
+/// Finding a queue costs far more than an entry does, so this many messages with one key may share a walk past [`FULL`].
+const MESSAGES_PER_WALK: usize = 4;
+const MOST_SPARE: usize = MESSAGES_PER_WALK * FULL;
+/// How many queues get their entries between two looks at the time.
 const QUEUES_AT_ONCE: usize = 64;
 
 thread_local!(static HANDED_OVER: Cell<usize> = const { Cell::new(0) });
@@ -87,8 +87,8 @@ impl Destinations {
     }
 
     #[inline]
-    pub fn is_full(&self) -> bool {
-        self.staged >= FULL + self.leeway
+    pub fn is_full_among(&self, batches: usize) -> bool {
+        self.staged * batches >= FULL + self.leeway
     }
 
     pub fn forget_hits(&mut self) {
@@ -97,9 +97,9 @@ impl Destinations {
     }
 
     /// Leaves room for a few more messages with the current hits, if those are the first.
-    pub fn expect_repeats(&mut self) {
+    pub fn allow_for_repeats(&mut self) {
         if self.staged == 0 {
-            self.leeway = (self.hits.len().min(FULL) * ENTRIES_PER_FIND).saturating_sub(FULL);
+            self.leeway = (self.hits.len().min(FULL) * MESSAGES_PER_WALK).saturating_sub(FULL);
         }
     }
 
@@ -164,6 +164,10 @@ impl Destinations {
         for slot in self.slots.iter_mut().filter(|slot| !slot.arrivals.is_empty()) {
             take(&slot.queue, &mut slot.arrivals);
         }
+        self.count_as_handed_over();
+    }
+
+    fn count_as_handed_over(&mut self) {
         self.staged = 0;
         HANDED_OVER.set(HANDED_OVER.get().wrapping_add(std::mem::take(&mut self.staged_bytes)));
     }
@@ -180,18 +184,29 @@ impl Destinations {
             if !slot.arrivals.is_empty() {
                 take(&slot.queue, &mut slot.arrivals);
             }
-            self.release(slot);
+            self.recycle(slot);
         }
+        if self.is_unused() {
+            self.count_as_handed_over();
+        }
+    }
+
+    pub fn is_unused(&self) -> bool {
+        self.slots.is_empty()
+    }
+
+    pub fn arrivals_for(&mut self, queue: &Queue) -> Option<&mut Vec<Entry>> {
+        Some(&mut self.slots[*self.by_queue.get(&queue.id)?].arrivals).filter(|arrivals| !arrivals.is_empty())
     }
 
     pub fn reset(&mut self) {
         while let Some(slot) = self.slots.pop() {
-            self.release(slot);
+            self.recycle(slot);
         }
         self.forget_hits();
     }
 
-    fn release(&mut self, mut slot: Slot) {
+    fn recycle(&mut self, mut slot: Slot) {
         slot.change_route(None);
         // One by one, since clearing costs as much as the largest batch that there ever was.
         self.by_queue.remove(&slot.queue.id);

@@ -165,7 +165,7 @@ fn stage(
         queue.spec.role == QueueRole::Plain && queue.read(|state| state.rules().overflow != Overflow::DropHead)
     };
     let limited: Vec<_> = batch.hits().filter(may_refuse).cloned().collect();
-    if batch.is_full() || !limited.is_empty() {
+    if batch.is_full_among(1) || !limited.is_empty() {
         batch.hand_over(None, &mut Vec::new());
     }
     for queue in limited {

@@ -6,6 +6,7 @@ mod destinations;
 mod directives;
 mod footprint;
 mod forward;
+mod remainder;
 mod walk;
 
 pub(crate) use batch::{Batch, Routed, Sender};
@@ -13,4 +14,5 @@ pub use destinations::bytes_handed_over;
 pub(crate) use directives::{Prepared, prepare};
 pub(crate) use footprint::needs_disk;
 pub(crate) use forward::{Progress, forward, is_full};
+pub(crate) use remainder::Remainder;
 pub(crate) use walk::explain;

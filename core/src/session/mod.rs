@@ -34,9 +34,9 @@ pub trait Session: Send + 'static {
     /// in the next turn if it used any, or else with more after it, or once a pause has ended.
     fn receive(&mut self, input: &[u8], now: Instant, output: &mut Output) -> usize;
 
-    /// Applies some of what `receive` published or settled, and returns whether that was the last. It follows each
-    /// `receive` until it was. Meanwhile no output is sent, and nothing else is called but `shut_down`.
-    fn flush_part(&mut self) -> bool;
+    /// Applies what `receive` published or settled, and follows each call of that. If it stops at `until`, it is called
+    /// again in later turns. Meanwhile the session is neither read, polled nor written, but may be shut down.
+    fn flush(&mut self, until: Instant) -> Flushed;
 
     /// Writes what is due: confirms, heartbeats, and deliveries until [`Output::is_full`]. Called after a flush,
     /// on a wake, at the deadline, and when an output that was full has room again.
@@ -49,6 +49,13 @@ pub trait Session: Send + 'static {
 
     /// Tells the client that the broker is stopping, and closes.
     fn shut_down(&mut self, output: &mut Output);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Flushed {
+    Wholly,
+    Partly,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::mem;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
-use trivium_core::session::{Output, Session, Status};
+use trivium_core::session::{Flushed, Output, Session, Status};
 
 const MAX_CHUNK: usize = 256 * 1024;
 /// For a peer that runs out of things to send. It can start on the answers to one part while the next is handled.
@@ -78,12 +78,7 @@ impl Inbox {
     }
 
     pub fn flush(&mut self, session: &mut impl Session, until: Instant) {
-        loop {
-            self.is_flushing = !session.flush_part();
-            if !self.is_flushing || Instant::now() >= until {
-                break;
-            }
-        }
+        self.is_flushing = session.flush(until) == Flushed::Partly;
     }
 
     /// Whether the peer has sent its last byte.

@@ -2,7 +2,7 @@
 //!
 //! A connection is a task that works in turns. A turn reads one chunk, lets the session handle it and add its
 //! deliveries, and writes once. It does so in buffers that belong to the thread, and the connection keeps only what is
-//! left over: an unfinished frame, or output that the socket did not take.
+//! left over: an unfinished frame, output that the socket did not take, or a flush that had too many queues to fill.
 
 mod crowd;
 mod inbox;
@@ -177,14 +177,16 @@ impl<S: Session> Connection<S> {
         reads_in: Option<Round>,
         now: Instant,
     ) -> Next {
-        let mut has_more = self.inbox.is_flushing();
-        if has_more {
-            self.inbox.flush(&mut self.session, now.into_std() + SLICE);
-        } else if let Some(round) = reads_in {
-            has_more = self.inbox.feed(cx, transport, &mut self.session, output, now.into_std(), round);
-            if self.session.status() == Status::Closed {
-                return Next::Close;
+        let has_more = match reads_in {
+            _ if self.inbox.is_flushing() => {
+                self.inbox.flush(&mut self.session, now.into_std() + SLICE);
+                true
             }
+            Some(round) => self.inbox.feed(cx, transport, &mut self.session, output, now.into_std(), round),
+            None => false,
+        };
+        if self.session.status() == Status::Closed {
+            return Next::Close;
         }
         if self.inbox.is_flushing() {
             return Next::Flush;

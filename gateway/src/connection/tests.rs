@@ -4,7 +4,7 @@ use super::*;
 use crate::transport::Plain;
 use std::sync::{Mutex, MutexGuard};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
-use trivium_core::session::{Due, Liveness};
+use trivium_core::session::{Due, Flushed, Liveness};
 use trivium_core::{Broker, Format};
 
 const SOCKET_BUFFER: usize = 64 * 1024;
@@ -74,8 +74,8 @@ impl Session for EchoSession {
         offered - input.len()
     }
 
-    fn flush_part(&mut self) -> bool {
-        !self.echo.state().flushes_on
+    fn flush(&mut self, _: std::time::Instant) -> Flushed {
+        if self.echo.state().flushes_on { Flushed::Partly } else { Flushed::Wholly }
     }
 
     fn poll(&mut self, now: std::time::Instant, output: &mut Output) {

@@ -2,10 +2,11 @@
 
 use super::{MQTT_LOGIN, STOMP_LOGIN, amqp_login, expect_service, say};
 use crate::clients::amqp::{Amqp, persistent, table};
-use crate::clients::mqtt::{Mqtt, PublishExt};
+use crate::clients::mqtt::{Mqtt, PublishExt, message};
 use crate::clients::raw_amqp::{BODY, frame, header_frame, method, method_frame};
 use crate::clients::stomp::Stomp;
 use crate::harness::{Broker, Launch, soon};
+use rumqttc::v5::mqttbytes::v5::Packet;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::JoinSet;
 
@@ -158,4 +159,27 @@ async fn the_answer_to_a_message_for_many_queues_vouches_for_every_one() {
         assert_eq!(amqp.count(queue).await, if queue == "q150" { 3 } else { 4 }, "{queue}");
     }
     assert_eq!(amqp.drain("q0").await, ["1", "2", "3", "4", "5"]);
+}
+
+#[tokio::test]
+async fn nothing_overtakes_a_message_that_is_on_its_way_to_many_queues() {
+    let broker = Launch::new().config("threads = 1").start();
+    let mut first_bound = Mqtt::subscriber(&broker, "all", 0).await;
+    first_bound.subscribe("reply", 0).await;
+    let amqp = Amqp::connect(&broker).await;
+    for number in 0..1000 {
+        let queue = format!("q{number}");
+        soon(amqp.queue_declare(queue.as_str().into(), Default::default(), table! {})).await.unwrap();
+        amqp.bind(&queue, "amq.topic", "all").await;
+    }
+    let mut last_bound = Mqtt::subscriber(&broker, "all", 0).await;
+    let mut publisher = Mqtt::connect(&broker).await;
+    // To one queue, and to as many again.
+    for topic in ["reply", "all"].repeat(5) {
+        publisher.send(Packet::Publish(message("all", 0, "question"))).await;
+        assert_eq!(last_bound.next().await.text(), "question");
+        last_bound.publish(topic, 1, "answer").await;
+        assert_eq!(first_bound.texts(2).await, ["question", "answer"]);
+        last_bound.texts(usize::from(topic == "all")).await;
+    }
 }

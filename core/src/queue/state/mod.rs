@@ -194,7 +194,7 @@ impl State {
         self.advance(now, effects);
     }
 
-    /// Like [`State::touch`], unless it is overdue: however late its timer is, a client can't bring it back.
+    /// Like [`State::touch`], unless it is overdue: however late its timer is, asking for it won't bring it back.
     pub fn revisit(&mut self, now: Millis, effects: &mut Effects) {
         if self.abandoned_at() <= now { self.delete(effects) } else { self.touch(now, effects) }
     }

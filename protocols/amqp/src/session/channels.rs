@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Wake, Waker};
+use std::time::Instant;
+use trivium_core::session::Flushed;
 use trivium_core::{Client, Result};
 
 const WORD: usize = u64::BITS as usize;
@@ -105,17 +107,30 @@ impl Channels {
         self.slots.iter_mut().filter_map(Entry::channel)
     }
 
-    pub fn flush(&mut self) {
-        while !self.flush_part() {}
+    /// Whether the read should end here, if this channel was the last to be used.
+    #[inline]
+    pub fn has_staged_enough(&mut self, number: u16) -> bool {
+        let used = self.used.len();
+        self.get(number).is_some_and(|channel| channel.has_staged_its_share(used))
     }
 
-    /// Returns whether that was all.
-    pub fn flush_part(&mut self) -> bool {
+    pub fn flush(&mut self) {
+        let _wholly = self.flush_each(|channel| {
+            channel.flush();
+            Flushed::Wholly
+        });
+    }
+
+    pub fn flush_until(&mut self, until: Instant) -> Flushed {
+        self.flush_each(|channel| channel.flush_until(until))
+    }
+
+    fn flush_each(&mut self, flush: impl Fn(&mut Channel) -> Flushed) -> Flushed {
         let mut flushed = 0;
         for index in self.used.iter().copied().map(usize::from) {
             let entry = &mut self.slots[index];
             if let Some(channel) = entry.channel() {
-                if !channel.flush_part() {
+                if flush(channel) == Flushed::Partly {
                     break;
                 }
                 self.woken[index / WORD].fetch_or(1 << (index % WORD), Ordering::Relaxed);
@@ -124,7 +139,7 @@ impl Channels {
             flushed += 1;
         }
         self.used.drain(..flushed);
-        self.used.is_empty()
+        if self.used.is_empty() { Flushed::Wholly } else { Flushed::Partly }
     }
 
     /// Shows `visit` each channel that was woken or used since the last call, and gives it a turn.

@@ -8,8 +8,8 @@ use crate::codec::{ChannelRequest, ConnectionRequest, Frame, FrameKind, MethodId
 use crate::translate::Encoder;
 use std::net::SocketAddr;
 use std::task::{Poll, Waker};
-use std::time::Duration;
-use trivium_core::session::Output;
+use std::time::{Duration, Instant};
+use trivium_core::session::{Flushed, Output};
 use trivium_core::{Client, Login, Shortage, Table, Value};
 
 /// What the handshake settled, for all channels.
@@ -79,8 +79,8 @@ impl Connection {
         next
     }
 
-    pub fn flush_part(&mut self) -> bool {
-        self.channels.flush_part()
+    pub fn flush_until(&mut self, until: Instant) -> Flushed {
+        self.channels.flush_until(until)
     }
 
     fn handle_frames(&mut self, input: &mut &[u8], output: &mut Output) -> Next {
@@ -110,7 +110,7 @@ impl Connection {
                     self.raise(frame.channel, exception.caused_by(id), output)?;
                 }
             }
-            if self.channels.get(frame.channel).is_some_and(|channel| channel.has_staged_enough()) {
+            if self.channels.has_staged_enough(frame.channel) {
                 break;
             }
         }

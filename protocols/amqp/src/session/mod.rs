@@ -16,7 +16,7 @@ use std::net::SocketAddr;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 use trivium_core::Broker;
-use trivium_core::session::{Due, Liveness, Output, Peer, Session, Status};
+use trivium_core::session::{Due, Flushed, Liveness, Output, Peer, Session, Status};
 
 /// How long a client has to answer `connection.close`.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -111,8 +111,8 @@ impl Session for AmqpSession {
         }
     }
 
-    fn flush_part(&mut self) -> bool {
-        if let Phase::Open(connection) = &mut self.phase { connection.flush_part() } else { true }
+    fn flush(&mut self, until: Instant) -> Flushed {
+        if let Phase::Open(connection) = &mut self.phase { connection.flush_until(until) } else { Flushed::Wholly }
     }
 
     fn poll(&mut self, now: Instant, output: &mut Output) {

@@ -28,7 +28,7 @@ use handshake::{Handshake, Opened};
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
-use trivium_core::session::{Due, Liveness, Output, Peer, Session, Status};
+use trivium_core::session::{Due, Flushed, Liveness, Output, Peer, Session, Status};
 use trivium_core::{Error, ErrorKind};
 
 /// One MQTT connection.
@@ -156,8 +156,12 @@ impl Session for MqttSession {
         input.len() - rest.len()
     }
 
-    fn flush_part(&mut self) -> bool {
-        if let State::Open(connection) = &mut self.state { connection.channel.flush_part() } else { true }
+    fn flush(&mut self, until: Instant) -> Flushed {
+        if let State::Open(connection) = &mut self.state {
+            connection.channel.flush_until(until)
+        } else {
+            Flushed::Wholly
+        }
     }
 
     fn poll(&mut self, now: Instant, output: &mut Output) {

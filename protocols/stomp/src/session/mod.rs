@@ -21,7 +21,7 @@ use std::net::SocketAddr;
 use std::task::{Poll, Waker};
 use std::time::Instant;
 use trivium_core::Broker;
-use trivium_core::session::{Due, Liveness, Output, Peer, Session, Status};
+use trivium_core::session::{Due, Flushed, Liveness, Output, Peer, Session, Status};
 
 /// CONNECT has no escapes in any version, and a stranger gets little room.
 const BEFORE_LOGIN: Rules = Rules { version: Version::V1_0, max_head: 64 * 1024, max_body: 1024 };
@@ -159,8 +159,8 @@ impl Session for StompSession {
         used
     }
 
-    fn flush_part(&mut self) -> bool {
-        if let State::Open(link) = &mut self.state { link.channel.flush_part() } else { true }
+    fn flush(&mut self, until: Instant) -> Flushed {
+        if let State::Open(link) = &mut self.state { link.channel.flush_until(until) } else { Flushed::Wholly }
     }
 
     fn poll(&mut self, now: Instant, output: &mut Output) {

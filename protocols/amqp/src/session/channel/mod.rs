@@ -13,7 +13,8 @@ use crate::codec::{ChannelRequest, MethodId, Reply};
 use consumers::Consumers;
 use direct_reply::DirectReply;
 use modes::Mode;
-use trivium_core::session::Output;
+use std::time::Instant;
+use trivium_core::session::{Flushed, Output};
 use trivium_core::{AckMode, Completion, DeleteIf};
 
 pub struct Channel {
@@ -48,8 +49,8 @@ impl Channel {
         let _ = self.core.flush();
     }
 
-    pub fn flush_part(&mut self) -> bool {
-        self.core.flush_part()
+    pub fn flush_until(&mut self, until: Instant) -> Flushed {
+        self.core.flush_until(until)
     }
 
     pub fn handle(&mut self, request: ChannelRequest<'_>, link: &Link, output: &mut Output) -> Result {

@@ -59,8 +59,8 @@ impl Channel {
     }
 
     #[inline]
-    pub fn has_staged_enough(&self) -> bool {
-        self.core.has_staged_enough()
+    pub fn has_staged_its_share(&self, channels: usize) -> bool {
+        self.core.has_staged_its_share(channels)
     }
 
     #[inline(always)]
