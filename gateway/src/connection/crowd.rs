@@ -8,11 +8,13 @@ use super::round::Mark;
 use parking_lot::Mutex;
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::task::{Wake, Waker};
+use std::task::{Poll, Wake, Waker};
 use std::time::Instant;
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 const WOKEN_AT_ONCE: usize = 16;
 /// A publisher waits for one in its line for each time that it has queued this much, so they write about that at a time.
@@ -124,6 +126,10 @@ impl Line {
         let (mut mark, mut has_more) = (Mark::now(), true);
         while has_more {
             let began = Instant::now();
+            // With several threads `yield_now` may come back ahead of those that were called, who would then pile up.
+            if Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread {
+                go_to_the_back().await;
+            }
             tokio::task::yield_now().await;
             let share = mark.advance().turns_for_crowds(began.elapsed()) / USHERS.load(Relaxed);
             has_more = self.call(share.max(LEAST_CALLED));
@@ -145,6 +151,19 @@ impl Line {
         }
         !waiting.is_empty()
     }
+}
+
+/// Lets all tasks that are ready on this thread go first.
+async fn go_to_the_back() {
+    let mut has_waited = false;
+    poll_fn(|cx| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 #[cfg(test)]
@@ -213,5 +232,34 @@ mod tests {
         until_all_are_called(&all).await;
         assert_eq!(listener[0].1.woken_at.load(Relaxed), WOKEN_AT_ONCE);
         assert_eq!(flood_task.woken_at.load(Relaxed), WOKEN_AT_ONCE + 1 + 250);
+    }
+
+    #[test]
+    fn no_more_are_called_until_the_last_have_had_their_turns() {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).event_interval(1).build().unwrap();
+        let publishing = runtime.spawn(async {
+            let members = Arc::new(Mutex::new(Vec::<Arc<Member>>::new()));
+            let (mut tasks, served) = (tokio::task::JoinSet::new(), Arc::new(AtomicUsize::new(0)));
+            for _ in 0..100 {
+                let (members, served, mut has_joined) = (members.clone(), served.clone(), false);
+                tasks.spawn(poll_fn(move |cx| {
+                    if !std::mem::replace(&mut has_joined, true) {
+                        members.lock().push(Place::new(cx.waker().clone()).own);
+                        return Poll::Pending;
+                    }
+                    let called = members.lock().iter().filter(|member| !member.is_in_line.load(Acquire)).count();
+                    Poll::Ready(called - served.fetch_add(1, Relaxed))
+                }));
+            }
+            while members.lock().len() < 100 {
+                go_to_the_back().await;
+            }
+            let mut publisher = Place::new(Waker::noop().clone());
+            let gathering = publisher.gather();
+            members.lock().iter().for_each(Wake::wake_by_ref);
+            publisher.keep_pace(gathering, 0);
+            tasks.join_all().await.into_iter().max()
+        });
+        assert_eq!(runtime.block_on(publishing).unwrap(), Some(WOKEN_AT_ONCE));
     }
 }
